@@ -1,0 +1,1 @@
+"""Turnstream. Only `pipeline.client` is public; every other module is internal."""

@@ -1,0 +1,1 @@
+"""The three Faust roles."""

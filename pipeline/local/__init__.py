@@ -1,0 +1,1 @@
+"""Starts Kafka and Redis on one machine."""

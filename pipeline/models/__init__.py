@@ -1,0 +1,1 @@
+"""Embedder, summarisers, rankers and token counters."""

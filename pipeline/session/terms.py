@@ -1,0 +1,39 @@
+"""The words of a text that say what it is about, for recall and for topic changes."""
+
+import re
+from functools import lru_cache
+
+import Stemmer
+
+_TOKEN = re.compile(r"([\u3400-\u9fff]+)|([^\W_\u3400-\u9fff]+)")
+_STOP_WORDS = frozenset(
+    """a about after again all also am an and any are as at be because been before being both but by
+    can could d did do does doing don for from had has have having he her here hers him his how i if
+    in into is it its just ll m me more most my no not now of oh ok okay on or other our out over
+    please re s she should so some such sure t than thank thanks that the their them then there these
+    they this those to too up us ve very was we were what when where which while who whom why will
+    with would yeah yes you your""".split()  # noqa: SIM905
+)
+_PARTICLES = re.compile("[的了吗呢吧啊呀哦嗯嘛啦哈我你您他她它们]")
+_stemmer = Stemmer.Stemmer("english", 0)
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    return "" if word in _STOP_WORDS else str(_stemmer.stemWord(word))
+
+
+def terms(text: str) -> list[str]:
+    """Stems of the words that carry meaning, and overlapping pairs of Chinese characters."""
+    found: list[str] = []
+    for chinese, word in _TOKEN.findall(text.lower()):
+        if word:
+            if stem := _stem(word[:40]):
+                found.append(stem)
+            continue
+        for run in _PARTICLES.split(chinese):
+            if len(run) == 1:
+                found.append(run)
+            else:
+                found.extend(run[i : i + 2] for i in range(len(run) - 1))
+    return found

@@ -1,0 +1,142 @@
+"""Every setting, once. Each is a flag, a `TURNSTREAM_*` variable and a line in a TOML file."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="TURNSTREAM_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    # Contexts
+    budget: int = Field(
+        4000, ge=100, le=200_000, description="Tokens in a context, not counting the system prompt."
+    )
+    strategy: Literal["hybrid", "summary", "budget", "window"] = Field(
+        "hybrid", description="What a context holds."
+    )
+    format: Literal["anthropic", "openai"] = Field(
+        "anthropic", description="The provider that `request` is shaped for."
+    )
+    system: str = Field("", description="The system prompt of a session that sets none.")
+    tokenizer: str = Field(
+        "",
+        description="A Hugging Face tokenizer's name or file. Empty: an estimate that errs high.",
+    )
+    max_rounds: int = Field(12, ge=2, description="Rounds in the window before it is compacted.")
+    keep_rounds: int = Field(5, ge=2, description="Rounds that a compaction leaves in the window.")
+    pin_patterns: list[str] = Field([], description="Regular expressions for more values to pin.")
+    recall_deadline_ms: int = Field(
+        60, ge=0, description="How long a context waits for the ranking model. 0: lexical only."
+    )
+    recall_turns: int = Field(10_000, ge=100, description="Turns held for recall in a session.")
+    attention_model: str = Field(
+        "", description="A Hugging Face model whose attention prunes the recalled turns."
+    )
+    attention_keep: int = Field(6, ge=1, description="Recalled turns that attention pruning keeps.")
+    tool_timeout_s: float = Field(
+        120, gt=0, description="How long an unanswered tool call holds a reply back."
+    )
+
+    # Speech
+    clean_speech: bool = Field(
+        True, description="Remove fillers, repeats and restarts from speech."
+    )
+    filler_words: list[str] = Field([], description="More words to remove from speech.")
+    protected_words: list[str] = Field([], description="Words never to remove from speech.")
+    pause_ms: int = Field(800, ge=0, description="The silence that ends a spoken turn.")
+    interim_timeout_ms: int = Field(
+        3000, gt=0, description="How long an interim waits for its final before it counts as one."
+    )
+
+    # Models
+    embedding_model: str = Field(
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        description="A sentence-transformers model's name or folder.",
+    )
+    summary_model: str = Field(
+        "claude-haiku-5-5", description="Writes summaries when `ANTHROPIC_API_KEY` is set."
+    )
+    summary_concurrency: int = Field(8, ge=1, description="Calls to Claude at once, per worker.")
+    summary_deadline_s: float = Field(
+        30, gt=0, description="How long Claude gets, retries included, before TextRank steps in."
+    )
+    job_timeout_s: float = Field(
+        90, gt=0, description="How long a session waits for a background job before asking again."
+    )
+
+    # Lifetimes
+    idle_s: float = Field(1800, gt=0, description="The silence that closes a session.")
+    redis_ttl_s: int = Field(1800, ge=1, description="How long Redis keeps a closed session.")
+    restore_deadline_ms: int = Field(
+        1000, ge=0, description="How long a returning session waits for ClickHouse."
+    )
+    memory_days: int = Field(
+        30, ge=0, description="How long a user's memory lasts. 0: none is kept."
+    )
+    retention_days: int = Field(
+        0, ge=0, description="How long ClickHouse keeps a conversation. 0: for ever."
+    )
+    l1_mb: int = Field(512, ge=1, description="Memory for the sessions that one worker holds.")
+
+    # Servers
+    data_dir: Path = Field(Path(".turnstream"), description="Where the local stack keeps its data.")
+    namespace: str = Field(
+        "chat",
+        pattern=r"^[A-Za-z0-9_-]+$",
+        description="Starts the name of every topic, consumer group and Redis key.",
+    )
+    kafka_brokers: str = Field(
+        "", description="`host:port`, separated by commas. Empty: the local stack's broker."
+    )
+    kafka_port: int = Field(9092, ge=1, le=65535, description="The local broker's port.")
+    kafka_tls: bool = Field(False, description="Reach Kafka over TLS.")
+    kafka_sasl: Literal["none", "plain", "scram-sha-256", "scram-sha-512"] = Field(
+        "none", description="Kafka's SASL mechanism."
+    )
+    kafka_username: str = Field("", description="The SASL user.")
+    kafka_password: SecretStr = Field(SecretStr(""), description="The SASL password.")
+    ca_file: Path | None = Field(
+        None, description="Certificates to trust for Kafka, Redis and ClickHouse."
+    )
+    partitions: int = Field(
+        4, ge=1, description="Partitions of the topics that Turnstream creates."
+    )
+    redis_url: SecretStr = Field(
+        SecretStr(""), description="`redis://` or `rediss://`. Empty: the local stack's Redis."
+    )
+    redis_port: int = Field(16379, ge=1, le=65535, description="The local Redis's port.")
+    clickhouse_url: SecretStr = Field(
+        SecretStr(""),
+        description="`http(s)://user:password@host:port/database`. Empty: chDB in the data folder.",
+    )
+    http_host: str = Field("127.0.0.1", description="Any address but loopback needs a token.")
+    http_port: int = Field(8642, ge=0, le=65535, description="The HTTP port. 0: any free one.")
+    http_token: SecretStr = Field(SecretStr(""), description="The bearer token of the HTTP routes.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="The least serious message that is logged."
+    )
+
+    @field_validator("pin_patterns")
+    @classmethod
+    def _patterns_compile(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        return patterns
+
+    @property
+    def bootstrap_servers(self) -> list[str]:
+        brokers = self.kafka_brokers or f"127.0.0.1:{self.kafka_port}"
+        return [broker.strip() for broker in brokers.split(",")]
+
+    @property
+    def redis_address(self) -> str:
+        return self.redis_url.get_secret_value() or f"redis://127.0.0.1:{self.redis_port}"

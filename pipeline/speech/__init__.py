@@ -1,0 +1,1 @@
+"""Spoken text: cleaning, utterance assembly and recognisers' events. Pure."""
