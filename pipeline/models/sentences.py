@@ -1,0 +1,177 @@
+"""The sentences of a conversation that could stand in a summary, and how much each promises."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pipeline.records.jobs import Line
+from pipeline.session.corrections import is_correction
+from pipeline.session.terms import terms
+
+_HAN = "\u3400-\u9fff"
+_UNSPACED = _HAN + "\u3040-\u30ff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}][^\s{_UNSPACED}]{{0,29}}")
+_HAN_CHARACTER = re.compile(f"[{_HAN}]")
+_SENTENCE_END = re.compile(
+    r"(?<=[。！？；])(?![”’」）。！？])"
+    rf"|(?<=[!?])(?=[{_HAN}])"
+    r"|(?<=[.!?])(?<!\bM[rs]\.)(?<!\bMrs\.)(?<!\b[DS][rt]\.)(?<!\b[A-Za-z]\.)(?<!^\d\.) "
+)
+_CLAUSE_END = re.compile(r"(?<=[，、])|(?<=[,;] )")
+_LABELLED = re.compile(r"([^:：]{1,30})(?:: |：)(.+)")
+_LABELS = {"user": ("User", "用户"), "assistant": ("Assistant", "助手")}
+_LONGEST = 50
+_SHORT_ANSWER = 6
+
+_COURTESY = re.compile(
+    r"\b(?:hi|hello|hey|(?:good)?bye|good (?:morning|afternoon|evening|night|luck)|cheers|welcome"
+    r"|thanks?(?: you)?(?: (?:so|very) much| a lot)?(?: for (?:using|calling|contacting) .{1,40})?"
+    r"|(?:have|enjoy) (?:an?|your) (?:\w+ )?(?:day|evening|night|one|stay|trip|time|weekend|meal)"
+    r"|(?:is there |will there be )?anything else.{0,50}|how (?:can|may) i (?:help|assist).{0,20}"
+    r"|that(?:'s| is| will be| would be) (?:all|it|everything).{0,30}|(?:my )?pleasure|see you"
+    r"|(?:one|a) (?:moment|second)|let me (?:check|know|see)|no (?:problem|worries)|got it"
+    r"|great|good|nice|cool|awesome|amazing|wonderful|perfect|excellent|fine|wow|glad|happy|sorry"
+    r"|sounds?|really|alright|all right|certainly|of course|appreciated?|help(?:ful)?|take care)\b"
+    r"|[你您]好|(?:非常|十分|太|很)?(?:感谢|谢谢|多谢)(?:[你您]的?(?:帮助|来电|耐心))?|再见|拜拜"
+    r"|不(?:用)?客气|不用谢|没问题|没关系|好[的吧嘞滴]|明白|知道了|收到|稍等|请问|麻烦|辛苦|不好意思|抱歉"
+    r"|[预]?祝[你您].{0,10}|还有(?:什么|其他|别的).{0,14}|没有?(?:其他|别的|什么)?(?:问题|需要)了"
+    r"|(?:很高兴|乐意)[能为].{0,8}|有什么可以.{0,8}|应该(?:做)?的|太[好棒]了|欢迎.{0,8}|没有了"
+)
+_COMMITMENT = re.compile(
+    r"\b(?:prefer|rather|want|need|would like|[’']d like|decid|cho[os]+e|go with|i[’']ll take|must"
+    r"|always|never|allerg|only|favou?rite|love|hate|don[’']t|do not|can[’']t|cannot|plan"
+    r"|looking for|book|reserv|cancel|refund|confirm|deliver|ship|send|my (?:name|address|order))"
+    r"|我(?:想|要|需要|打算|决定|选|叫|住)|喜欢|希望|偏好|不要|不能|不吃|必须|只能|过敏|预[订定约]"
+    r"|取消|退[款货]|确认|同意|就[选要定订这]|帮我|[送寄发]到|地址"
+)
+_DIGIT = re.compile(r"\d")
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    """`line` is `text` as a summary shows it. `promise` is its worth before any model reads it."""
+
+    text: str
+    line: str
+    size: int
+    promise: float
+    from_user: bool
+
+
+def size_of(text: str) -> int:
+    """Words and Chinese characters."""
+    return len(_WORD.findall(text))
+
+
+def clip(text: str, size: int) -> str:
+    """The start of `text`, at most `size` words or Chinese characters long."""
+    for count, word in enumerate(_WORD.finditer(text)):
+        if count == size:
+            return text[: word.start()].rstrip()
+    return text
+
+
+def is_chinese(previous: str, lines: Sequence[Line]) -> bool:
+    """Tool output has no say: it is often English whatever people speak."""
+    text = " ".join([previous, *(line.text[:200] for line in lines if line.role in _LABELS)])
+    return 2 * len(_HAN_CHARACTER.findall(text)) > size_of(text)
+
+
+def carried_over(previous: str, lines: Sequence[Line]) -> list[Sentence]:
+    """The sentences of the previous summary, whether TextRank or Claude wrote it."""
+    assistants = {*_LABELS["assistant"], *(_name(x) for x in lines if x.role == "assistant")}
+    found = []
+    for line in previous.splitlines():
+        if (labelled := _LABELLED.fullmatch(line)) and size_of(line) <= 2 * _LONGEST:
+            found.append(_sentence(labelled[2], line, from_user=labelled[1] not in assistants))
+        else:
+            found += [_sentence(text, text, from_user=True) for text in _split(line)]
+    return [sentence for sentence in found if sentence.size]
+
+
+def spoken(lines: Sequence[Line], carried: Sequence[Sentence], chinese: bool) -> list[Sentence]:
+    """What people said, in order, without courtesies or any echo of the `carried` summary."""
+    found = []
+    question = ""
+    for line in lines:
+        if line.role not in _LABELS:
+            continue
+        text = line.text
+        for sentence in carried:
+            text = text.replace(sentence.line, "\n")
+        label = (_name(line) or _LABELS[line.role][chinese]) + ("：" if chinese else ": ")
+        from_user = line.role == "user"
+        parts = _parts(text, question if from_user else "")
+        found += [_sentence(part, label + part, from_user) for part in parts]
+        asks = not from_user and parts and _is_question(parts[-1]) and _substance(parts[-1])
+        question = parts[-1] if asks else ""
+    return [sentence for sentence in found if sentence.promise]
+
+
+def _name(line: Line) -> str:
+    return " ".join(re.sub("[:：]", " ", line.speaker).split())[:30]
+
+
+def _parts(text: str, question: str) -> list[str]:
+    """Sentences, kept together where one means nothing alone."""
+    whole = " ".join(text.split())
+    size = size_of(whole)
+    if question and 0 < size <= _SHORT_ANSWER and not _is_question(whole):
+        return [f"({question}) {whole}"]
+    if size <= _LONGEST and is_correction(whole):
+        return [whole]
+    return list(_split(text))
+
+
+def _split(text: str) -> Iterator[str]:
+    for paragraph in text.splitlines():
+        for sentence in _SENTENCE_END.split(" ".join(paragraph.split())):
+            yield from filter(None, map(str.strip, _pieces(sentence)))
+
+
+def _pieces(sentence: str) -> Iterator[str]:
+    """Speech can run on with no full stop: break it at commas, or else between words."""
+    piece, size = "", 0
+    for clause in _CLAUSE_END.split(sentence):
+        clause_size = size_of(clause)
+        if size + clause_size > _LONGEST:
+            yield piece
+            piece, size = "", 0
+        while clause_size > _LONGEST:
+            head = clip(clause, _LONGEST)
+            yield head
+            clause, clause_size = clause[len(head) :], clause_size - _LONGEST
+        piece, size = piece + clause, size + clause_size
+    yield piece
+
+
+def _is_question(text: str) -> bool:
+    return text.endswith(("?", "？"))
+
+
+def _substance(text: str) -> float:
+    """Roughly how many words carry meaning. Chinese terms overlap, so each counts for half."""
+    found = set(terms(_COURTESY.sub(" ", text.lower())))
+    return sum(0.5 if _HAN_CHARACTER.match(term) else 1 for term in found)
+
+
+def _sentence(text: str, line: str, from_user: bool) -> Sentence:
+    return Sentence(text, line, size_of(line), _promise(text, from_user), from_user)
+
+
+def _promise(text: str, from_user: bool) -> float:
+    substance = _substance(text)
+    decides = _COMMITMENT.search(text.lower()) is not None or is_correction(text)
+    has_value = _DIGIT.search(text) is not None
+    if substance < (0.5 if decides or has_value else 2):
+        return 0
+    promise = min(substance, 6) ** 0.5
+    if from_user:
+        promise *= 3 if decides else 1.3
+    elif decides:
+        promise *= 1.3
+    if has_value:
+        promise *= 1.5
+    if _is_question(text):
+        promise *= 0.6 if from_user else 0.3
+    return float(promise)

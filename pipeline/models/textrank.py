@@ -1,0 +1,115 @@
+"""An extractive rolling summary: TextRank over sentence vectors, one sentence a line."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.models.sentences import Sentence, carried_over, is_chinese, spoken
+from pipeline.records.jobs import Line
+from pipeline.session.corrections import corrects, is_correction
+
+Embed = Callable[[Sequence[str]], NDArray[np.float32]]
+
+KEEP_RATIO = 0.4
+_DAMPING = 0.85
+# Embedding is nearly all of the cost, so only this many times what can be kept is embedded.
+_SHORTLIST = 1.6
+_SAME_MEANING = 0.85
+_NUMBER = re.compile(r"\d+")
+_NOT_A_LETTER = re.compile(r"\W+")
+
+
+def textrank(previous: str, lines: Sequence[Line], size: int, embed: Embed) -> str:
+    """Fold `lines` into `previous`, in time order and at most `size` words or Chinese characters.
+
+    A correction stands after what it corrects, so lines are safe to drop from the top.
+    """
+    carried = carried_over(previous, lines)
+    new = spoken(lines, carried, is_chinese(previous, lines))
+    if not new and sum(sentence.size for sentence in carried) <= size:
+        return "\n".join(sentence.line for sentence in carried)
+    sentences = _without_repeats([*carried, *new])
+    # The ratio is of the new sentences: the carried ones have been through it once.
+    count = len(carried) + math.ceil(KEEP_RATIO * len(new))
+    shortlist = _shortlist(sentences, count, size)
+    if not shortlist:
+        return ""
+    vectors = embed([sentences[index].text for index in shortlist])
+    similarity = np.clip(vectors @ vectors.T, 0, 1)
+    np.fill_diagonal(similarity, 0)
+    worth = np.array([_worth(sentences, index) for index in shortlist])
+    scores = worth * np.sqrt(_centrality(similarity, worth))
+
+    corrections = _Corrections(sentences)
+    kept: set[int] = set()
+    for row in np.argsort(-scores, kind="stable"):
+        index = shortlist[row]
+        alike = {shortlist[other] for other in np.flatnonzero(similarity[row] >= _SAME_MEANING)}
+        if any(_restates(sentences, index, other) for other in alike & kept):
+            continue
+        wanted = kept | corrections.chain(index)
+        if sum(sentences[each].size for each in wanted) <= size:
+            kept = wanted
+        if len(kept) >= count:
+            break
+    return "\n".join(sentences[index].line for index in sorted(kept))
+
+
+def _without_repeats(sentences: list[Sentence]) -> list[Sentence]:
+    """The last time counts: to say a thing again after changing it is to change it back."""
+    latest = {_NOT_A_LETTER.sub("", each.line.casefold()): i for i, each in enumerate(sentences)}
+    return [sentences[index] for index in sorted(latest.values())]
+
+
+def _worth(sentences: list[Sentence], index: int) -> float:
+    """Newer wins a close call, so that a full summary still moves on."""
+    return (sentences[index].promise + 0.1) * (0.8 + 0.2 * index / len(sentences))
+
+
+def _shortlist(sentences: list[Sentence], count: int, size: int) -> list[int]:
+    shortlist: list[int] = []
+    room = _SHORTLIST * size
+    for index in sorted(range(len(sentences)), key=lambda each: -_worth(sentences, each)):
+        if room <= 0 or len(shortlist) >= _SHORTLIST * count:
+            break
+        if sentences[index].size <= size:
+            shortlist.append(index)
+            room -= sentences[index].size
+    return shortlist
+
+
+def _centrality(similarity: NDArray[np.float32], worth: NDArray[np.float64]) -> NDArray[np.float64]:
+    """PageRank whose random jumps favour sentences by their worth."""
+    steps = similarity / np.maximum(similarity.sum(axis=0), 1e-9)
+    jumps = worth / worth.sum()
+    rank = jumps
+    for _ in range(30):
+        rank = (1 - _DAMPING) * jumps + _DAMPING * (steps @ rank)
+    return rank
+
+
+def _restates(sentences: list[Sentence], index: int, kept: int) -> bool:
+    """Vectors barely tell Tuesday from Friday or one number from another, so those are spared."""
+    sentence = sentences[index]
+    if sentence.from_user and index > kept:
+        return False
+    return set(_NUMBER.findall(sentence.text)) <= set(_NUMBER.findall(sentences[kept].text))
+
+
+class _Corrections:
+    def __init__(self, sentences: list[Sentence]) -> None:
+        self._sentences = sentences
+        self._cued = [i for i, sentence in enumerate(sentences) if is_correction(sentence.text)]
+
+    def chain(self, index: int) -> set[int]:
+        """A sentence, its last correction, the last correction of that, and so on."""
+        earlier = self._sentences[index].text
+        for later in reversed(self._cued):
+            if later <= index:
+                break
+            if corrects(self._sentences[later].text, earlier):
+                return {index} | self.chain(later)
+        return {index}

@@ -1,0 +1,215 @@
+"""What Anthropic and OpenAI demand of a request's `system` and `messages`.
+
+Each check raises AssertionError with the place and the reason. Where only some models accept a
+thing, such as a `system` message in mid-conversation, it is refused.
+"""
+
+import base64
+import binascii
+import re
+
+_ID = re.compile(r"[a-zA-Z0-9_-]+")
+_OPENAI_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+_CACHEABLE = {"cache_control": dict}
+
+# type: (required fields, optional fields)
+_BLOCKS = {
+    "text": ({"text": str}, {"citations": list, **_CACHEABLE}),
+    "image": ({"source": dict}, _CACHEABLE),
+    "document": ({"source": dict}, {"title": str, "context": str, "citations": dict, **_CACHEABLE}),
+    "tool_use": ({"id": str, "name": str, "input": dict}, {"caller": dict, **_CACHEABLE}),
+    "tool_result": ({"tool_use_id": str}, {"content": str | list, "is_error": bool, **_CACHEABLE}),
+    "thinking": ({"thinking": str, "signature": str}, {}),
+    "redacted_thinking": ({"data": str}, {}),
+}
+_BLOCKS_OF = {
+    "system": ("text",),
+    "user": ("text", "image", "document", "tool_result"),
+    "assistant": ("text", "tool_use", "thinking", "redacted_thinking"),
+    "tool_result": ("text", "image", "document"),
+}
+
+_OPENAI_MESSAGES = {
+    "system": ({"content": str | list}, {"name": str}),
+    "developer": ({"content": str | list}, {"name": str}),
+    "user": ({"content": str | list}, {"name": str}),
+    "assistant": ({}, {"content": str | list, "name": str, "tool_calls": list, "refusal": str}),
+    "tool": ({"content": str | list, "tool_call_id": str}, {}),
+}
+_OPENAI_PARTS = {"text": str, "image_url": dict, "input_audio": dict, "file": dict, "refusal": str}
+_OPENAI_PARTS_OF = {
+    "user": ("text", "image_url", "input_audio", "file"),
+    "assistant": ("text", "refusal"),
+}
+
+
+def require(condition, where, reason):
+    if not condition:
+        raise AssertionError(f"{where}: {reason}")
+
+
+def check_fields(value, where, required, optional):
+    require(isinstance(value, dict), where, "must be an object")
+    for key in required:
+        require(value.get(key) is not None, where, f"`{key}` is required")
+    for key, field in value.items():
+        kind = required.get(key) or optional.get(key)
+        require(kind, where, f"unknown key `{key}`")
+        require(field is None or isinstance(field, kind), where, f"`{key}` has the wrong type")
+
+
+def _tag(value, where, key, allowed):
+    require(isinstance(value, dict), where, "must be an object")
+    require(
+        value.get(key) in tuple(allowed), where, f"{key} {value.get(key)!r} is not allowed here"
+    )
+    return value[key]
+
+
+def check_anthropic(request, *, other_markers=0):
+    """`other_markers` counts the cache markers on tools, which share the limit of four."""
+    check_fields(request, "request", {"messages": list}, {"system": str | list, **_CACHEABLE})
+    require(request["messages"], "messages", "at least one message is required")
+    blocks = _blocks(request.get("system") or [], "system", "system")
+    turns = []
+    for index, message in enumerate(request["messages"]):
+        where = f"messages.{index}"
+        role = _tag(message, where, "role", ("user", "assistant"))
+        check_fields(message, where, {"role": str, "content": str | list}, {})
+        require(message["content"], where, "content must not be empty")
+        content = _blocks(message["content"], f"{where}.content", role)
+        blocks += content
+        if turns and turns[-1][1] == role:
+            turns[-1][2].extend(content)
+        else:
+            turns.append((where, role, content))
+    require(turns[-1][1] == "user", "messages", "the last message must be the user's")
+    _check_tool_pairs(turns)
+    _check_markers([*blocks, request], other_markers)
+
+
+def _blocks(content, where, owner):
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+    for index, block in enumerate(blocks):
+        _check_block(block, f"{where}.{index}", owner)
+    return blocks
+
+
+def _check_block(block, where, owner):
+    kind = _tag(block, where, "type", _BLOCKS_OF[owner])
+    required, optional = _BLOCKS[kind]
+    check_fields(block, where, {"type": str, **required}, optional)
+    if kind == "text":
+        require(block["text"].strip(), where, "text must not be empty or whitespace")
+    elif kind == "image":
+        _check_image(block["source"], f"{where}.source")
+    elif kind == "tool_use":
+        require(_ID.fullmatch(block["id"]), where, f"id must match {_ID.pattern}")
+        require(0 < len(block["name"]) <= 200, where, "name must have 1 to 200 characters")
+    elif kind == "tool_result":
+        require(block.get("content") or not block.get("is_error"), where, "an error needs content")
+        if isinstance(block.get("content"), list):
+            _blocks(block["content"], f"{where}.content", "tool_result")
+    elif kind == "thinking":
+        require(block["signature"], where, "thinking needs its signature")
+
+
+def _check_image(source, where):
+    kind = _tag(source, where, "type", ("base64", "url", "file"))
+    fields = {"base64": ("media_type", "data"), "url": ("url",), "file": ("file_id",)}[kind]
+    check_fields(source, where, dict.fromkeys(("type", *fields), str), {})
+    if kind == "url":
+        require(source["url"].startswith(("http://", "https://")), where, "url must be HTTP(S)")
+    elif kind == "base64":
+        require(source["media_type"] in _IMAGE_TYPES, where, "unsupported media_type")
+        try:
+            require(base64.b64decode(source["data"], validate=True), where, "data is empty")
+        except (binascii.Error, ValueError):
+            require(False, where, "data is not base64")
+
+
+def _check_tool_pairs(turns):
+    seen, open_calls = set(), []
+    for where, _, blocks in turns:
+        results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+        for result in results:
+            require(result in open_calls, where, f"tool_result {result} has no open tool_use")
+            open_calls.remove(result)
+        require(not open_calls, where, f"tool_use {open_calls} has no tool_result")
+        leading = all(block["type"] == "tool_result" for block in blocks[: len(results)])
+        require(leading, where, "tool results must come before other content")
+        for call in (block["id"] for block in blocks if block["type"] == "tool_use"):
+            require(call not in seen, where, f"tool_use id {call} is not unique")
+            seen.add(call)
+            open_calls.append(call)
+        ends_in_thought = blocks[-1]["type"] in ("thinking", "redacted_thinking")
+        require(not ends_in_thought, where, "thinking must not be a message's last block")
+
+
+def _check_markers(holders, other_markers):
+    markers = []
+    for holder in holders:
+        inner = holder.get("content")
+        for block in [*(inner if isinstance(inner, list) else []), holder]:
+            if (marker := block.get("cache_control")) is not None:
+                check_fields(marker, "cache_control", {"type": str}, {"ttl": str})
+                require(marker["type"] == "ephemeral", "cache_control", "type must be ephemeral")
+                markers.append(marker.get("ttl", "5m"))
+    require(set(markers) <= {"5m", "1h"}, "cache_control", "ttl must be 5m or 1h")
+    require(markers == sorted(markers), "cache_control", "a 1h marker must not follow a 5m one")
+    require(len(markers) + other_markers <= 4, "cache_control", "at most 4 markers are allowed")
+
+
+def check_openai(request):
+    check_fields(request, "request", {"messages": list}, {})
+    require(request["messages"], "messages", "at least one message is required")
+    open_calls = []
+    for index, message in enumerate(request["messages"]):
+        where = f"messages.{index}"
+        role = _tag(message, where, "role", _OPENAI_MESSAGES)
+        required, optional = _OPENAI_MESSAGES[role]
+        check_fields(message, where, {"role": str, **required}, optional)
+        if message.get("name") is not None:
+            require(_OPENAI_NAME.fullmatch(message["name"]), where, "name must match the pattern")
+        if isinstance(message.get("content"), list):
+            _check_parts(message["content"], f"{where}.content", role)
+        if role == "tool":
+            call = message["tool_call_id"]
+            require(call in open_calls, where, f"tool message {call} has no open call")
+            open_calls.remove(call)
+            continue
+        require(not open_calls, where, f"call {open_calls} has no tool message")
+        if message.get("tool_calls") is not None:
+            open_calls = _openai_calls(message["tool_calls"], f"{where}.tool_calls")
+        else:
+            require(message.get("content") is not None, where, "content is required without calls")
+    require(not open_calls, "messages", f"call {open_calls} has no tool message")
+
+
+def _check_parts(parts, where, role):
+    require(parts, where, "must not be an empty list")
+    for index, part in enumerate(parts):
+        here = f"{where}.{index}"
+        kind = _tag(part, here, "type", _OPENAI_PARTS_OF.get(role, ("text",)))
+        check_fields(part, here, {"type": str, kind: _OPENAI_PARTS[kind]}, {})
+        if kind == "image_url":
+            check_fields(part[kind], here, {"url": str}, {"detail": str})
+            known = part[kind]["url"].startswith(("http://", "https://", "data:image/"))
+            require(known, here, "url must be HTTP(S) or an image's data URL")
+
+
+def _openai_calls(calls, where):
+    require(calls, where, "must not be an empty list")
+    for index, call in enumerate(calls):
+        here = f"{where}.{index}"
+        _tag(call, here, "type", ("function",))
+        check_fields(call, here, {"id": str, "type": str, "function": dict}, {})
+        check_fields(call["function"], here, {"name": str, "arguments": str}, {})
+        require(0 < len(call["id"]) <= 40, here, "id must have 1 to 40 characters")
+        require(
+            _OPENAI_NAME.fullmatch(call["function"]["name"]), here, "name must match the pattern"
+        )
+    ids = [call["id"] for call in calls]
+    require(len(set(ids)) == len(ids), where, "ids are not unique")
+    return ids
