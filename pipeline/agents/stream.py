@@ -1,0 +1,162 @@
+"""The loop that loses nothing: a Faust agent that hands batches to a role.
+
+A record is committed only when the role has acked it and all before it in its partition. The
+role's three methods never overlap, and always come as `assigned`, `handle` for each batch, then
+`revoked`. A role that is too slow to finish before a rebalance loses its partitions regardless,
+like a frozen process, so its stores must refuse a former owner.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterable, Iterable, Sequence
+from functools import partial
+from typing import Protocol
+
+from aiokafka import TopicPartition
+
+from pipeline.agents.faust_driver import (
+    Assigned,
+    BatchApp,
+    BatchConsumer,
+    BatchTopic,
+    Event,
+    Revoked,
+    Tenure,
+)
+from pipeline.agents.ledger import Delivery
+from pipeline.agents.sender import Outgoing, Sender
+from pipeline.settings import Settings
+from pipeline.stores.kafka import patiently
+
+__all__ = ["Delivery", "Outgoing", "Role", "Stream"]
+
+_LATE_ACKS_S = 1.0
+
+
+class Role(Protocol):
+    async def assigned(self, partitions: set[int]) -> None:
+        """Prepare to own these partitions, of every topic. The set may be empty."""
+
+    async def revoked(self) -> None:
+        """Finish or drop the work in hand. What is acked by the end of this call is committed."""
+
+    async def handle(self, batch: list[Delivery]) -> None:
+        """Take a batch, in offset order within each partition. Raising ends the stream."""
+
+
+class Stream:
+    """Runs once. The topics must exist, with equal partition counts."""
+
+    def __init__(self, settings: Settings, name: str, topics: list[str]) -> None:
+        self._settings = settings
+        self._name = name
+        self._topics = topics
+        self._sender = Sender(settings)
+        self._consumer: BatchConsumer | None = None
+        self._tenure: Tenure | None = None
+        self._ready = False
+        self._failure: BaseException | None = None
+        self._failed = asyncio.Event()
+
+    @property
+    def healthy(self) -> bool:
+        """In the group, in touch with Kafka, and with no send stuck."""
+        consumer = self._consumer
+        return self._ready and bool(consumer and consumer.connected) and not self._sender.stuck
+
+    async def run(self, role: Role, stop: asyncio.Event) -> None:
+        """Return once `stop` is set, having committed and left the group. Raise on any crash."""
+        serving = asyncio.create_task(self._serve(role, stop))
+        stopping = asyncio.create_task(stop.wait())
+        try:
+            await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)
+            if self._consumer is None and not serving.done():
+                return  # Kafka was never reached.
+            await serving
+        finally:
+            self._ready = False
+            serving.cancel()
+            stopping.cancel()
+            await asyncio.wait([serving, stopping])
+            await self._sender.close()
+
+    async def send(self, records: Sequence[Outgoing]) -> None:
+        """Return when Kafka has confirmed them all, however long it is down.
+
+        Records for one partition keep their order, within a call and from one call to the next.
+        """
+        await self._sender.send(records)
+
+    def ack(self, deliveries: Iterable[Delivery]) -> None:
+        """Mark the very objects that `handle` got as finished, in any order and at any time."""
+        if self._tenure and self._consumer:
+            ledger = self._tenure.ledger
+            was_full = ledger.full
+            ledger.ack(deliveries)
+            if was_full:
+                self._consumer.wake()
+
+    def lag(self, partition: int) -> int:
+        """Offsets not yet handed to the role, over all topics. Positive while it is unknown."""
+        return self._consumer.lag(partition) if self._consumer else 1
+
+    async def committed(self, topic: str, partition: int) -> int | None:
+        """One past the last record that the group has finished, as Kafka has it now."""
+        assert self._consumer, "the stream is not running"
+        ask = partial(self._consumer.client.committed, TopicPartition(topic, partition))
+        offset: int | None = await patiently(ask)
+        return offset
+
+    async def end_offset(self, topic: str, partition: int) -> int:
+        """One past the last readable offset, which may be a transaction's marker."""
+        assert self._consumer, "the stream is not running"
+        source = TopicPartition(topic, partition)
+        offsets = await patiently(partial(self._consumer.client.end_offsets, [source]))
+        return int(offsets[source])
+
+    async def _serve(self, role: Role, stop: asyncio.Event) -> None:
+        await self._sender.connect()
+        app = BatchApp(self._settings, self._name)
+        self._consumer = app.consumer = consumer = BatchConsumer(app, self._settings, self._topics)
+
+        @app.agent(BatchTopic(app, topics=self._topics), name=self._name)
+        async def agent(events: AsyncIterable[Event]) -> None:
+            try:
+                async for event in events:
+                    await self._dispatch(role, event)
+            except BaseException as error:
+                if isinstance(error, asyncio.CancelledError) and app.should_stop:
+                    raise
+                # Faust would log the error, perhaps with a record in it, and start the agent again.
+                self._failure = error
+                self._failed.set()
+
+        ends = [stop.wait(), self._failed.wait(), app.wait_until_crashed()]
+        waits = [asyncio.create_task(end) for end in ends]
+        try:
+            await app.start()
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            if not (self._failure or app.crashed):
+                await consumer.leave()
+        finally:
+            for wait in waits:
+                wait.cancel()
+            await app.stop()
+        if failure := self._failure or app.crash_reason:
+            raise failure
+
+    async def _dispatch(self, role: Role, event: Event) -> None:
+        match event:
+            case list():
+                await role.handle(event)
+            case Assigned(tenure):
+                self._tenure = tenure
+                await role.assigned(set(tenure.partitions))
+                self._ready = True
+            case Revoked(tenure):
+                self._ready = False
+                deadline = time.monotonic() + _LATE_ACKS_S
+                while len(tenure.ledger) and time.monotonic() < deadline:  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
+                await role.revoked()
+                tenure.released.set()
