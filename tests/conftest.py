@@ -1,0 +1,52 @@
+import os
+import uuid
+
+import hypothesis
+import pytest
+
+from pipeline.local.stack import local_stack
+from pipeline.settings import Settings
+from tests.support.servers import free_port
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=100,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _clean_environment():
+    """Keep the developer's own servers and API key out of every test and fixture."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            ours = name.upper().startswith(("TURNSTREAM_", "ANTHROPIC_"))
+            if ours and not name.startswith("TURNSTREAM_TEST_"):
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """One real Kafka and Redis for the whole run. A test that stops one must start it again."""
+    data_dir = tmp_path_factory.mktemp("stack")
+    settings = Settings(data_dir=data_dir, kafka_port=free_port(), redis_port=free_port())
+    with local_stack(settings) as running:
+        yield running
+
+
+@pytest.fixture
+def settings(stack, tmp_path):
+    """Topics, groups, keys and files of this test's own, on the shared servers."""
+    return Settings(
+        namespace=f"test-{uuid.uuid4().hex[:12]}",
+        data_dir=tmp_path / "data",
+        kafka_brokers=f"127.0.0.1:{stack.kafka.port}",
+        redis_url=f"redis://127.0.0.1:{stack.redis.port}",
+        http_port=0,
+        partitions=2,
+    )
