@@ -19,7 +19,6 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
 from pipeline.errors import SetupError
 from pipeline.models.hub import sentence_transformer
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 Vectors = NDArray[np.float32]
 Encode = Callable[[list[str]], Vectors]
 
-_EXPORT_VERSION = 1
+_EXPORT_VERSION = 2
 # Models read a few hundred tokens, but their tokenizers read everything first.
 _MAX_CHARACTERS = 4000
 
@@ -38,37 +37,39 @@ _MAX_CHARACTERS = 4000
 class Embedder:
     """Safe to call from many threads. `gpu=False` keeps PyTorch out even where there is a GPU."""
 
-    def __init__(self, model: str, *, cache_size: int = 2048, gpu: bool = True) -> None:
+    def __init__(self, model: str, *, cache_size: int = 8192, gpu: bool = True) -> None:
         self.name = model
         self._gpu = gpu
         self._encode: Encode | None = None
         self._loading = threading.Lock()
         self._cache_size = cache_size
-        self._cache: OrderedDict[str, Vectors] = OrderedDict()
+        self._cache: OrderedDict[bytes, Vectors] = OrderedDict()
         self._caching = threading.Lock()
 
     def load(self) -> None:
-        """Get the model ready, or raise `SetupError`. The first time ever takes about a minute."""
+        """Get the model ready, or raise `SetupError`. The first time ever takes up to a minute."""
         self._encoder()
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One unit row for each text."""
         if not texts:
             return self.embed([""])[:0]
-        texts = [text[:_MAX_CHARACTERS] for text in texts]
+        # Keyed by digest, so that the cache holds nothing that an erased user said.
+        keys = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts]
         with self._caching:
-            found = {text: self._cache[text] for text in texts if text in self._cache}
-        if missing := list(dict.fromkeys(text for text in texts if text not in found)):
-            for text, row in zip(missing, self._encoder()(missing), strict=True):
-                found[text] = row / max(float(np.linalg.norm(row)), 1e-12)
+            found = {key: self._cache[key] for key in keys if key in self._cache}
+        pairs = zip(keys, texts, strict=True)
+        if missing := {key: text[:_MAX_CHARACTERS] for key, text in pairs if key not in found}:
+            for key, row in zip(missing, self._encoder()(list(missing.values())), strict=True):
+                found[key] = row / max(float(np.linalg.norm(row)), 1e-12)
         self._remember(found)
-        return np.stack([found[text] for text in texts], dtype=np.float32)
+        return np.stack([found[key] for key in keys], dtype=np.float32)
 
-    def _remember(self, vectors: dict[str, Vectors]) -> None:
+    def _remember(self, vectors: dict[bytes, Vectors]) -> None:
         with self._caching:
-            for text, vector in vectors.items():
-                self._cache[text] = vector
-                self._cache.move_to_end(text)
+            for key, vector in vectors.items():
+                self._cache[key] = vector
+                self._cache.move_to_end(key)
             while len(self._cache) > self._cache_size:
                 self._cache.popitem(last=False)
 
@@ -78,7 +79,7 @@ class Embedder:
                 if self._gpu and _has_gpu():
                     self._encode = _stock(self.name, device=None)
                 elif folder := _exported(self.name):
-                    self._encode = OnnxModel(folder).encode
+                    self._encode = _converted(folder)
                 else:
                     self._encode = _stock(self.name, device="cpu")
             return self._encode
@@ -104,9 +105,19 @@ def _stock(name: str, device: str | None) -> Encode:
     return encode
 
 
+def _converted(folder: Path) -> Encode:
+    try:
+        return OnnxModel(folder).encode
+    except Exception as error:
+        raise SetupError(
+            f"The cached model is damaged: delete {folder} and start again."
+        ) from error
+
+
 def _exported(name: str) -> Path | None:
     """The converted model's folder, made now if need be. None if the model must run as it is."""
-    folder = user_cache_path("turnstream") / "models" / _fingerprint(name)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    folder = cache / "turnstream" / "models" / _fingerprint(name)
     try:
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -117,7 +128,7 @@ def _exported(name: str) -> Path | None:
         log.warning("%s runs in PyTorch, as it could not be converted: %s", name, error)
         return None
     if not (folder / GRAPH).exists():
-        log.info("%s runs in PyTorch, as it does not convert faithfully to int8.", name)
+        log.warning("%s runs in PyTorch, as it does not convert faithfully: see %s", name, folder)
         return None
     return folder
 
@@ -131,11 +142,11 @@ def _fingerprint(name: str) -> str:
 
 
 def _export(name: str, folder: Path) -> None:
-    log.info("Preparing %s for this machine, once. This takes about a minute.", name)
+    log.info("Preparing %s for this machine, once. This can take a minute.", name)
     draft = folder.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
-    command = [sys.executable, "-m", "pipeline.models.export", name, str(draft)]
+    command = [sys.executable, "-P", "-m", "pipeline.models.export", name, str(draft)]
     # The child ends when its input closes, so it never outlives this process.
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

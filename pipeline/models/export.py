@@ -1,28 +1,33 @@
 """Converts an embedding model to int8 ONNX, as a process of its own: `MODEL FOLDER`.
 
-The folder is left empty when the conversion fails or does not give the stock model's vectors.
+If that fails, or does not give the stock model's vectors, the folder holds only the reason.
 """
 
 import logging
 import os
+import shutil
 import sys
 import threading
+import traceback
 import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import onnx
 import torch
-from onnxruntime.quantization import quantize_dynamic
 from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 
 from pipeline.errors import SetupError
 from pipeline.models.hub import sentence_transformer
 from pipeline.models.onnx_model import GRAPH, TOKENIZER, OnnxModel
+from pipeline.models.quantise import quantise
 
 _LEAST_COSINE = 0.99
 # Lengths differ, and two are equal, to catch a trace that fixed a shape.
 _PROBES = [
+    "",
     "ok",
     "Where is my order?",
     "Where is my refund?",
@@ -52,25 +57,32 @@ def convert(model: SentenceTransformer, folder: Path) -> None:
     tokenizer.enable_truncation(model.max_seq_length)
     tokenizer.save(str(folder / TOKENIZER), pretty=False)
 
-    full_precision = folder / "float.onnx"
-    torch.onnx.export(
-        _IdsToVectors(model).eval(),
-        (torch.tensor([tokenizer.encode(_PROBES[1]).ids] * 2),),
-        full_precision,
-        input_names=["ids"],
-        dynamic_axes={"ids": {0: "texts", 1: "tokens"}},
-        dynamo=False,
-    )
-    # Seven-bit weights: eight overflow the 16-bit sums of a CPU without VNNI.
-    quantize_dynamic(full_precision, folder / GRAPH, per_channel=True, reduce_range=True)
-    full_precision.unlink()
+    with TemporaryDirectory(dir=folder) as scratch:
+        torch.onnx.export(
+            _IdsToVectors(model).eval(),
+            (torch.tensor([tokenizer.encode("An example to trace.").ids] * 3),),
+            f"{scratch}/{GRAPH}",
+            input_names=["ids"],
+            dynamic_axes={"ids": {0: "texts", 1: "tokens"}},
+            opset_version=20,
+            dynamo=False,
+        )
+        graph = onnx.load(f"{scratch}/{GRAPH}")
+    quantise(graph)
+    # Weights in a file of their own are mapped, so only the rows in use take up memory.
+    onnx.save(graph, folder / GRAPH, save_as_external_data=True, location="weights")
+    # ONNX writes them for their owner alone, but an image may be built by one user for another.
+    shutil.copymode(folder / GRAPH, folder / "weights")
 
 
-def agrees(model: SentenceTransformer, folder: Path) -> bool:
+def verify(model: SentenceTransformer, folder: Path) -> None:
+    if model.prompts.get(model.default_prompt_name or ""):
+        raise ValueError("the model puts a prompt before each text")
     stock = model.encode(_PROBES, normalize_embeddings=True)
     converted = OnnxModel(folder).encode(_PROBES)
-    cosines = (stock * converted).sum(axis=1) / np.linalg.norm(converted, axis=1)
-    return bool(cosines.min() >= _LEAST_COSINE)
+    worst = ((stock * converted).sum(axis=1) / np.linalg.norm(converted, axis=1)).min()
+    if not worst >= _LEAST_COSINE:
+        raise ValueError(f"a probe's cosine to the stock vector is {worst:.3f}")
 
 
 def _exit_with_parent() -> None:
@@ -89,14 +101,13 @@ def main(name: str, folder: Path) -> None:
         sys.exit(os.EX_UNAVAILABLE)
     try:
         convert(model, folder)
-        usable = agrees(model, folder)
-    except OSError:
-        raise  # A full disk says nothing about the model.
+        verify(model, folder)
+    except (OSError, MemoryError):
+        raise  # These say nothing about the model, so the next start tries again.
     except Exception:
-        usable = False
-    if not usable:
         for file in folder.iterdir():
             file.unlink()
+        (folder / "failure.txt").write_text(traceback.format_exc(), encoding="utf-8")
 
 
 if __name__ == "__main__":

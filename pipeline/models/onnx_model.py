@@ -1,6 +1,8 @@
 """An exported embedding model, run by ONNX Runtime with no PyTorch in the process."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,22 +18,24 @@ _BATCH_TOKENS = 256
 class OnnxModel:
     def __init__(self, folder: Path) -> None:
         options = onnxruntime.SessionOptions()
-        # A model this small gains little from a pool, whose idle threads spin. Callers that want
-        # more cores call from more threads.
+        # ONNX Runtime's own pool spins when idle, and splits work too finely for a small model.
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(
             folder / GRAPH, options, providers=["CPUExecutionProvider"]
         )
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "embed")
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         rows = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
-        vectors = {}
-        for batch in _equal_lengths(rows):
-            ids = np.array([rows[index] for index in batch], dtype=np.int64)
-            vectors.update(zip(batch, self._session.run(None, {"ids": ids})[0], strict=True))
-        return np.stack([vectors[index] for index in range(len(rows))])
+        batches = list(_equal_lengths(rows))
+        each = self._pool.map if sum(map(len, rows)) > 2 * _BATCH_TOKENS else map
+        vectors = each(self._run, [[rows[index] for index in batch] for batch in batches])
+        return np.concatenate(list(vectors))[np.argsort(np.concatenate(batches))]
+
+    def _run(self, rows: list[list[int]]) -> NDArray[np.float32]:
+        return np.asarray(self._session.run(None, {"ids": np.array(rows, dtype=np.int64)})[0])
 
 
 def _equal_lengths(rows: list[list[int]]) -> Iterator[list[int]]:
