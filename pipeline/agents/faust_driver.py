@@ -121,6 +121,7 @@ class BatchConsumer(driver.Consumer):
         self._leaving = False
         self._waiter: asyncio.Future[None] | None = None
         self._committing = asyncio.Lock()
+        self._handing_over = asyncio.Lock()
         super().__init__(
             app.transport,
             callback=app.topics.on_message,
@@ -161,13 +162,14 @@ class BatchConsumer(driver.Consumer):
 
     async def hand_over(self) -> None:
         """Let the role finish, but not for so long that the group gives up on this worker."""
-        tenure, self.tenure = self.tenure, None
-        if tenure is None or tenure is not self._announced:
-            return
-        self.wake()
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(tenure.released.wait(), _HANDOVER_S)
-        await self._commit_finished(tenure)
+        async with self._handing_over:
+            tenure, self.tenure = self.tenure, None
+            if tenure is None or tenure is not self._announced:
+                return
+            self.wake()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(tenure.released.wait(), _HANDOVER_S)
+            await self._commit_finished(tenure)
 
     async def leave(self) -> None:
         self._leaving = True

@@ -1,0 +1,45 @@
+"""The cache, filled by stand-ins for Maven and Java that download nothing."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pipeline.errors import SetupError
+from pipeline.local import tools
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "缓存 cache"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    def install(name, script):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+
+    install("java", """echo 'openjdk version "21.0.2"' >&2""")
+    return install
+
+
+def test_a_broken_download_is_reported_and_then_done_afresh(install, capsys):
+    install("mvn", 'mkdir "$3/libs"; touch "$3/libs/half.jar"; exit 1')
+    with pytest.raises(SetupError, match=r"Apache Kafka .* could not be fetched .*fetch\.log"):
+        tools.kafka_libraries()
+    install("mvn", 'mkdir -p "$3/libs"; touch "$3/libs/whole.jar"')
+    assert [jar.name for jar in tools.kafka_libraries().iterdir()] == ["whole.jar"]
+    assert "Fetching Apache Kafka" in capsys.readouterr().err
+
+
+def test_concurrent_first_runs_download_once(install, tmp_path):
+    install("mvn", 'echo run >> "$(dirname "$0")/runs"; sleep 0.3; mkdir "$3/libs"')
+    with ThreadPoolExecutor() as pool:
+        assert all(pool.map(lambda _: tools.kafka_libraries().is_dir(), range(3)))
+    assert (tmp_path / "runs").read_text() == "run\n"
+
+
+def test_a_java_that_is_too_old_is_passed_over(install, tmp_path, monkeypatch):
+    monkeypatch.setattr(tools, "_from_conda", lambda *_: tmp_path / "conda")
+    assert tools.java() == tmp_path / "java"
+    install("java", """echo 'java version "1.8.0_402"' >&2""")
+    assert tools.java().is_relative_to(tmp_path / "conda")
