@@ -24,8 +24,8 @@ _HESITATES = re.compile(
     r"|新的?(?:手机|电话|号码|邮箱)"
 )
 _STATES = re.compile(
-    r"(?:\b(?:is|was|be|been|meant?(?: [a-z]+)?|to|use|actually|sorry|correction|now|make (?:it|that)|its)"
-    r"|['’]s|[是为成到用]|错了|不对|更正)[\s,，:：#*]*$"
+    r"(?:\b(?:is|was|be|been|meant?(?: [a-z]+)?|to|use|actually|sorry|correction|now"
+    r"|make (?:it|that)|its)|['’]s|[是为成到用]|错了|不对|更正)[\s,，:：#*]*$"
 )
 _ADDS = re.compile(r"\b(?:also|another|other|second|too|as well|both)\b|另|还有|第二|也|再加")
 

@@ -39,7 +39,7 @@ _MEASURE = re.compile(
         |gbp|usd|eur|rmb|ish)(?:-\d{1,4}[a-z]{1,4})?
     |\d{1,4}(?:-\d{1,4})?(?:-[a-z]{2,}){1,4}
     |\d{1,3}(?:year|month|week|day|night|hour|minute|second|star|time|pound|dollar)s?
-    |\d{1,2}(?:-\d{1,2}){1,3}(?<!-\d\d-\d\d)|covid-?19""",
+    |covid-?19""",
     re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
 _PRODUCT_NAME = re.compile(r"[A-Za-z-]{2,}\d{1,2}(?:-?[A-Za-z]{1,4})?|[A-Z]\d-[A-Z]\d")
@@ -55,6 +55,7 @@ _UNIT = re.compile(
     r"| (?:dollar|pound|euro|yuan|buck|usd|gbp|eur|rmb|point|mile|step|people|km|kg|time|word)s?\b",
     re.IGNORECASE,
 )
+_CALLED_A_CODE = re.compile(r"(?:码[是为]?|code(?: is)?)[ :：]*$")
 _MONEY = re.compile(r"(?:[$£€¥￥] ?|\d\.)$")
 _UNSPEAKABLE = re.compile(r"[^AEIOUY]{5}|Q[^U]|[JVXZ][^AEIOUY]|[^AEIOUYNDR][JXQZ]")
 _SHOUTED = re.compile(r"(?!ID)[A-Z]{2} $")
@@ -110,7 +111,7 @@ def identifiers(text: str, asked: str) -> Iterator[Value]:
     candidates = [match for match in _CANDIDATE.finditer(text) if len(match[0]) > 2]
     del candidates[_CANDIDATES_AT_EACH_END:-_CANDIDATES_AT_EACH_END]
     for match in candidates:
-        if match.lastgroup in ("link", "moment") or _is_quantity(match):
+        if match.lastgroup == "link" or _is_quantity(match):
             continue
         start, end = match.span()
         if match[0].isdigit():
@@ -137,6 +138,9 @@ def _with_prefix(text: str, start: int, floor: int) -> int:
 
 def _is_quantity(match: re.Match[str]) -> bool:
     value, text = match[0], match.string
+    if match.lastgroup == "moment":
+        # A parcel locker's code can look like a date.
+        return not _CALLED_A_CODE.search(text, max(0, match.start() - 10), match.start())
     if match.lastgroup not in ("code", "groups"):
         return False
     if _MONEY.search(text, max(0, match.start() - 2), match.start()):
