@@ -1,8 +1,29 @@
-"""Notices when the user moves to another topic, or back to an earlier one."""
+"""Notices when the user moves to another topic, or back to an earlier one.
 
+A logistic model weighs what the turn does (asks for something new, points back, answers) and how
+many of its words the current topic has already used. `training/topics.py` fits the weights.
+"""
+
+import math
 from collections import Counter
 from collections.abc import Sequence
+from importlib.resources import files
 from typing import Protocol
+
+import msgspec
+
+from pipeline.session.topic_cues import CUE_TERMS, SUBJECT_OF, cues
+
+_WEIGHTS = msgspec.json.decode(
+    files(__package__).joinpath("topic_weights.json").read_bytes(), type=dict[str, float]
+)
+# A turn shows what it does at its start, and an answer shows what it invites at its end.
+_TURN_CHARACTERS = 400
+_ANSWER_CHARACTERS = 120
+_TERMS = 120
+_TURNS_COMPARED = 12
+_ANSWER_CUES = frozenset(["offers_more", "done", "asks_what", "question", "commits"])
+_OPENING_CUES = frozenset(["wants", "seeks", "asks_help", "asks_exists", "asks_how", "complains"])
 
 
 class Said(Protocol):
@@ -19,18 +40,85 @@ class Said(Protocol):
 
 
 def changes_topic(turn: Said, recent: Sequence[Said]) -> bool:
-    if len(recent) < 4 or len(turn.terms) < 3 or recent[-4].topic != recent[-1].topic:
-        return False
-    return all(set(turn.terms).isdisjoint(said.terms) for said in recent[-6:])
+    """Whether a user turn leaves the topic of the turns before it, which come oldest first."""
+    return sum(_WEIGHTS.get(name, 0) * value for name, value in features(turn, recent).items()) > 0
+
+
+def features(turn: Said, recent: Sequence[Said]) -> dict[str, float]:
+    """What the model weighs. Empty if there is no topic to leave or the turn names nothing new."""
+    content = _content(turn)
+    if not content or not recent:
+        return {}
+    topic = recent[-1].topic
+    current = [s for s in recent[-_TURNS_COMPARED:] if s.topic == topic and s.role != "tool"]
+    asked = [said for said in current if said.role == "user"]
+    if all(CUE_TERMS.issuperset(said.terms) for said in asked[:2]) and len(asked) < 2:
+        return {}
+    by_user = _shared(content, asked)
+    new = content - by_user - _shared(content, [s for s in current if s.role != "user"])
+    did = cues(turn.text[:_TURN_CHARACTERS])
+    found = dict.fromkeys(did, 1.0)
+    found["bias"] = 1
+    found["length"] = math.log(len(content))
+    found["long"] = max(0, math.log(len(content) / (8 if turn.text.isascii() else 24)))
+    found["nothing_new"] = not new
+    found["new_share"] = len(new) / len(content)
+    found["new_to_user"] = 1 - len(by_user) / len(content)
+    found["just_begun"] = len(asked) == 1
+    found["digits"] = any(term.isdigit() for term in turn.terms[:_TERMS])
+    if did & _OPENING_CUES:
+        found["opens"] = 1
+        found["opens_new"] = found["new_share"]
+    if current[-1].role == "assistant":
+        answer = current[-1]
+        invited = cues(answer.text[-_ANSWER_CHARACTERS:]) & _ANSWER_CUES
+        found.update((f"after_{cue}", 1) for cue in invited)
+        found["answers"] = "offers_more" not in invited and invited >= {"asks_what", "question"}
+        found["echoes"] = not content.isdisjoint(answer.terms[:_TERMS])
+    else:
+        found["unanswered"] = 1
+    if subjects := _subjects(content):
+        held = _subjects({term for said in current for term in said.terms[:_TERMS]})
+        found["new_subject"] = not subjects <= held
+        found["same_subject"] = not subjects.isdisjoint(held)
+    return found
 
 
 def resumed_topic(turn: Said, earlier: Sequence[Said]) -> int | None:
-    wanted = set(turn.terms)
-    shared = {
-        (said.topic, term)
-        for said in earlier
-        if said.topic != earlier[-1].topic
-        for term in wanted.intersection(said.terms)
-    }
-    best = Counter(topic for topic, _ in shared).most_common(1)
-    return best[0][0] if best and best[0][1] >= 2 else None
+    """The earlier topic that a turn which changes the topic returns to, if any."""
+    content = _content(turn)
+    subjects = _subjects(content)
+    wanted = content | {term for term, subject in SUBJECT_OF.items() if subject in subjects}
+    shared: dict[int, set[str]] = {}
+    for said in earlier:
+        if said.role != "tool" and (common := wanted.intersection(said.terms[:_TERMS])):
+            shared.setdefault(said.topic, set()).update(SUBJECT_OF.get(t, t) for t in common)
+    spread = Counter(term for common in shared.values() for term in common)
+    if earlier:
+        shared.pop(earlier[-1].topic, None)
+
+    def evidence(topic: int) -> float:
+        # A word that several topics used points to none of them, but a subject keeps its weight.
+        return sum(3 if term in subjects else 1 / spread[term] for term in shared[topic])
+
+    best = max(reversed(shared), key=evidence, default=None)
+    if best is None:
+        return None
+    if "goes_back" in cues(turn.text[:_TURN_CHARACTERS]):
+        return best
+    return best if evidence(best) >= min(3, max(1, len(content) / 2)) else None
+
+
+def _content(said: Said) -> set[str]:
+    return {term for term in said.terms[:_TERMS] if term not in CUE_TERMS and not term.isdigit()}
+
+
+def _shared(content: set[str], turns: Sequence[Said]) -> set[str]:
+    shared: set[str] = set()
+    for said in turns:
+        shared |= content.intersection(said.terms[:_TERMS])
+    return shared
+
+
+def _subjects(content: set[str]) -> set[str]:
+    return {SUBJECT_OF[term] for term in SUBJECT_OF.keys() & content}
