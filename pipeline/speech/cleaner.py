@@ -1,22 +1,54 @@
-"""Removes spoken noise from a turn, by deletion alone."""
+"""Removes spoken noise from a turn, by deletion alone. When in doubt, a word stays."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
-from pipeline.speech.tokens import TAG
+from pipeline.speech import guards, repairs, rules
+from pipeline.speech.language import Language, identify
+from pipeline.speech.tokens import TAG, Phrases, Token, join, tokenize
 
-_FILLERS = r"呃|嗯(?=\W*\w)|(?<![\w-])(?:uh+(?![\w-])|um+(?![\w-])(?! (?:acht|die|zu)\b))"
+# About ten minutes of speech. Longer text gets the rules alone, so that it cannot stall a worker.
+LONGEST_TAGGED = 2000
 
 
 class Cleaner:
-    """Deletes fillers and recognisers' tags."""
+    """Deletes fillers, stutters, restarts and recognisers' tags from Chinese and English."""
 
     def __init__(self, extra_fillers: Sequence[str] = (), protected: Sequence[str] = ()) -> None:
-        fillers = "|".join([_FILLERS, *map(re.escape, extra_fillers)])
-        self._filler = re.compile(rf"({fillers})[,.，。… ]*", re.IGNORECASE)
-        self._protected = {word.lower() for word in protected}
+        self._extra_fillers = Phrases(extra_fillers)
+        self._protected = Phrases(protected)
 
     def clean(self, text: str) -> str:
-        return self._filler.sub(
-            lambda found: found[0] if found[1].lower() in self._protected else "", TAG.sub("", text)
-        ).strip()
+        # Imported here so that a deployment with no speech never loads numpy or the weights.
+        from pipeline.speech.tagger import shipped
+
+        tagger = shipped()
+        text = TAG.sub("", text).strip()
+        tokens = tokenize(text)
+        written = [token.text for token in tokens]
+        language = self.apply_rules(tokens, tagger.features.words)
+        live = [token for token in tokens if not token.deleted]
+        if language is Language.SUPPORTED and 1 < len(live) <= LONGEST_TAGGED:
+            repairs.mark_repairs(live, tagger.scores(tokens))
+        if not live:
+            # With nothing else said, 嗯 may be the answer.
+            for token in tokens:
+                token.deleted = token.key != "嗯"
+        unchanged = written == [token.text for token in tokens if not token.deleted]
+        return text if unchanged else join(tokens)
+
+    def apply_rules(self, tokens: list[Token], english: Container[str]) -> Language:
+        """Locks and deletes all that is certain, which leaves what the tagger reads."""
+        guards.lock(tokens)
+        language = identify(tokens, english)
+        for phrase in self._protected.find(tokens):
+            for token in phrase:
+                token.locked = True
+        for phrase in self._extra_fillers.find(tokens):
+            if not any(token.locked for token in phrase):
+                for token in phrase:
+                    token.deleted = token.is_filler = True
+        if language is not Language.OTHER:
+            rules.mark_fillers(tokens, language_is_sure=language is Language.SUPPORTED)
+        if language is Language.SUPPORTED:
+            rules.mark_stutters(tokens)
+        return language

@@ -1,0 +1,79 @@
+"""Locks the tokens that no rule or model may delete: numbers, identifiers and spelled names."""
+
+import re
+from itertools import groupby
+
+from pipeline.speech.tokens import Token
+
+_NUMERALS = frozenset(
+    [
+        *"零〇一二三四五六七八九十百千万萬亿億两兩幺洞拐勾壹贰叁肆伍陆柒捌玖拾佰仟杠",
+        *"""zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+        fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty
+        ninety hundred thousand million billion nought niner double triple half
+        second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
+        fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth
+        dot dash hyphen slash underscore minus
+        alpha alfa bravo charlie delta echo foxtrot juliet kilo lima oscar papa quebec romeo sierra
+        tango victor whiskey x-ray yankee zulu""".split(),
+    ]
+)
+# Words by themselves, but part of a code beside another part: "oh oh seven", "a a b".
+_AMBIGUOUS = frozenset({"oh", "a", "i", "one", "一"})
+_PLAIN_WORD = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*'?")
+_AFTER_NUMBERLESS_YI = frozenset("个個些般样樣直定起下种種切边旦致共")
+_BEFORE_PRONOUN_ONE = frozenset({"the", "this", "that", "which"})
+_INTRODUCES_NAME = re.compile("[叫姓]|名字|件人|货人|系人|称呼")
+_PLACES = frozenset("站路街区市县镇村店园场院楼桥号")
+_SURNAMES = frozenset(
+    "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董袁潘蒋蔡余杜叶程苏魏吕丁沈姚卢姜崔钟谭汪范金"
+)
+
+
+def lock(tokens: list[Token]) -> None:
+    shouted = not any(token.text.islower() or token.is_han for token in tokens)
+    for token in tokens:
+        token.locked = _is_value(token, shouted)
+    _lock_ambiguous(tokens)
+    _lock_doubled_names(tokens)
+
+
+def _is_value(token: Token, shouted: bool) -> bool:
+    if token.key in _AMBIGUOUS:
+        return False
+    if token.is_han or token.key in _NUMERALS:
+        return token.key in _NUMERALS
+    return (
+        len(token.key) == 1
+        or not _PLAIN_WORD.fullmatch(token.key)
+        or (token.text.isupper() and not shouted)
+        or ("-" in token.key and not _NUMERALS.isdisjoint(token.key.split("-")))
+    )
+
+
+def _lock_ambiguous(tokens: list[Token]) -> None:
+    for in_code, group in groupby(tokens, lambda token: token.locked or token.key in _AMBIGUOUS):
+        if not in_code:
+            continue
+        run = list(group)
+        texts = [token.text for token in run]
+        if any(t.locked or t.key == "one" for t in run) or texts.count("A") > 1:
+            for token in run:
+                token.locked = token.locked or len(run) > 1
+    keys = [token.key for token in tokens]
+    for index, token in enumerate(tokens):
+        if token.key == "one" and _BEFORE_PRONOUN_ONE.isdisjoint(keys[max(0, index - 2) : index]):
+            token.locked = True
+        elif token.key == "一":
+            following = [key for key in keys[index + 1 : index + 3] if key != "一"]
+            token.locked |= not following or following[0] not in _AFTER_NUMBERLESS_YI
+
+
+def _lock_doubled_names(tokens: list[Token]) -> None:
+    """王丽丽 and 西站站前 are names, not stutters."""
+    for index in range(1, len(tokens) - 1):
+        first, second = tokens[index], tokens[index + 1]
+        if first.is_han and first.key == second.key and first.key not in "我你他她这那":
+            lead = "".join(token.key for token in tokens[max(0, index - 5) : index])
+            if first.key in _PLACES or lead[-1] in _SURNAMES or _INTRODUCES_NAME.search(lead):
+                first.locked = second.locked = True

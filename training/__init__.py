@@ -1,0 +1,1 @@
+"""Trains the speech tagger: `python -m training.train FOLDER`."""

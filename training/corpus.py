@@ -1,0 +1,51 @@
+"""Reads the text that the tagger learns from, and says which records it never sees."""
+
+import re
+import zlib
+from pathlib import Path
+
+from benchmarks.datasets import Record, load
+
+# Sets that are split between training and measuring. Any other is used for only one of them.
+SPLIT_SETS = ("speech_en_disflqa", "service_en_multiwoz")
+# Each set of fluent text with its share of the language's examples.
+ENGLISH = {
+    "service_en_multiwoz": 4,
+    "topic_en_tiage": 3,
+    "tools_en_tau_airline": 2,
+    "tools_en_tooltalk": 0.3,
+}
+CHINESE = {
+    "recall_zh_lifebench": 6,
+    "topic_zh_vcsum": 2,
+    "topic_zh_crosswoz": 1,
+}
+_SENTENCE = re.compile(r"(?<=[。！？\n])|(?<=[.!?]) +")
+
+
+def is_held_out(record: Record) -> bool:
+    """True for a quarter of the records. Pairs that share their clean text stay together."""
+    return zlib.crc32((record.get("clean") or record["id"]).encode()) % 4 == 0
+
+
+def for_training(folder: Path, name: str) -> list[Record]:
+    return [r for r in load(folder, name) if name not in SPLIT_SETS or not is_held_out(r)]
+
+
+def passages(folder: Path, name: str) -> list[str]:
+    """The set's distinct sentences, and its short turns whole."""
+    found = []
+    for conversation in for_training(folder, name):
+        for turn in conversation["turns"]:
+            if turn["role"] in ("user", "assistant"):
+                # Some sets put a space before punctuation and contractions.
+                text = re.sub(r" (?=[,.?!]|'[a-z]{1,2}\b|n't)", "", turn["content"])
+                found += [text, *_SENTENCE.split(text)]
+    limit = {True: 160, False: 60}
+    return list(
+        dict.fromkeys(
+            text.strip()
+            for text in found
+            if 2 <= len(text) <= limit[text.isascii()] and not re.search(r"[*#{\n]", text)
+        )
+    )
