@@ -28,19 +28,22 @@ from pipeline.session.topic_cues import cues
 # A turn's role, its text, and whether it changes the topic, if that is known.
 Labelled = list[tuple[str, str, bool | None]]
 
-DOMAINS = {
-    "eat": r"restaurant|food|\beat\b|dine|餐[馆厅]|饭[馆店]|用餐|美食",
-    "stay": r"hotel|guest ?house|to stay|lodging|酒店|宾馆|旅馆|住宿|住的",
-    "see": r"attraction|museum|college|to go in|to visit|entertainment|景点|博物馆|学院|游玩",
-    "train": r"\btrains?\b|火车|列车",
-    "taxi": r"taxi|\bcab\b|出租|打车",
-    "metro": r"地铁",
-}
-# A domain that is only a landmark: "near the hotel", "after the meal", 酒店周边有哪些餐馆.
-LANDMARK = re.compile(
-    r"(?:near|as|from|to|at|leave|by) (?:the|my) \w+|[周附][边近](?:都|还)?有.*|[和及的]周边..[。？，吗]"
-    r"|(?:餐馆|酒店|景点)的?[周附][边近]|(?:用餐|游玩)[之以]?后"
+DOMAIN = re.compile(
+    r"""(?P<eat>restaurant|food|\beat\b|\bdine|dinner|lunch|\btable|餐[馆厅]|菜馆|用餐|吃)
+    |(?P<stay>hotel|guest\ ?house|to\ stay|lodging|\brooms?\b|nights|酒店|宾馆|旅馆|住)
+    |(?P<see>attraction|museum|college|places?\ to\ (?:go|visit)|entertain|theat|\bpool|club
+        |\bparks?\b|architecture|boat|cinema|to\ do\b|sports|concert
+        |景点|博物馆|学院|玩|剧院|夜店|游泳|建筑|娱乐|参观)
+    |(?P<train>\btrains?\b|火车|列车)|(?P<taxi>taxi|\bcab\b|出租|打车)|(?P<metro>地铁)""",
+    re.VERBOSE,
 )
+# A domain that is only a landmark: "near the hotel", "after the meal", "what is around it".
+LANDMARK = re.compile(
+    r"(?:near|as|from|to|at|leave|by) (?:the|my) \w+|train station"
+    r"|(?:周边|附近|周围)(?![^，。]*(?:里|中|找|推荐))[^，。？?]*|(?:餐馆|酒店|景点)的?(?=周边|附近)"
+    r"|[吃玩]完|(?:用餐|游玩)(?:结束|[之以]?后)"
+)
+MARKER = re.compile(r"\b(?:also|too|as well)\b ?", re.IGNORECASE)
 OPENERS = {
     "en": ["Also, ", "By the way, ", "Thanks. ", "OK. ", "One more thing. ", "Another question: "],
     "zh": ["另外，", "对了，", "好的，", "谢谢。", "还有个问题，", "顺便问一下，"],
@@ -48,22 +51,33 @@ OPENERS = {
 RETURNS = {"en": ["Back to what I asked earlier. "], "zh": ["回到刚才的事，"]}
 # A missed change costs little, but the rarer class needs a lower bar than even odds.
 THRESHOLD_LOGIT = -0.6
+OWN_SCALE = 0.5
 
 
 def by_keyword(conversation: Record) -> Labelled:
     labelled: Labelled = []
-    current: set[str] = set()
+    current = None
     for turn in conversation["turns"]:
         change = None
         if turn["role"] == "user":
             text = LANDMARK.sub("", turn["content"].lower())
-            named = {name for name, words in DOMAINS.items() if re.search(words, text)}
-            named = named & {"taxi", "metro"} or named
-            change = bool(current and named and named.isdisjoint(current))
-            if change or not current:
-                current = named
+            named = [match.lastgroup for match in DOMAIN.finditer(text)]
+            domain = next((name for name in named if name in ("taxi", "metro")), None)
+            domain = domain or (named[-1] if named else None)
+            if domain and current:
+                change = domain != current
+            elif not domain and cues(text) >= {"wants", "seeks"}:
+                current = None  # A search by name: the keywords cannot tell what for.
+            elif not domain:
+                change = False
+            current = domain or current
         labelled.append((turn["role"], turn["content"], change))
     return labelled
+
+
+def without_markers(labelled: Labelled) -> Labelled:
+    """MultiWOZ's users nearly always announce a change with "also". Others often do not."""
+    return [(role, MARKER.sub("", text), change) for role, text, change in labelled]
 
 
 def by_chat(conversation: Record) -> Labelled:
@@ -105,7 +119,10 @@ def examples(labelled: Labelled) -> Iterator[tuple[dict[str, float], bool]]:
         turn = Turn(role, text, terms(text), topic)
         if role == "user" and change is not None:
             if found := topics.features(turn, history[-RECENT:]):
-                yield found, change
+                # A weight is a part that both languages share plus a part that is one's own.
+                prefix = topics.language(text)
+                own = {f"{prefix} {name}": OWN_SCALE * value for name, value in found.items()}
+                yield found | own, change
             topic += change
         history.append(turn._replace(topic=topic))
 
@@ -114,8 +131,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Fits the weights of the topic model.")
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
+    multiwoz = list(map(by_keyword, load(folder, "service_en_multiwoz")))
     sources = [
-        (map(by_keyword, load(folder, "service_en_multiwoz")), 1.0),
+        (multiwoz, 1.0),
+        (map(without_markers, multiwoz), 1.0),
         (map(by_keyword, load(folder, "service_zh_multiwoz")), 1.0),
         (map(by_keyword, load(folder, "service_zh_crosswoz")), 1.0),
         (map(by_chat, load(folder, "recall_zh_lifebench")), 0.3),
@@ -135,10 +154,17 @@ def main() -> None:
     model.fit(vectorizer.fit_transform(found), changes, sample_weight=importance)
     weights = dict(zip(vectorizer.feature_names_, model.coef_[0].tolist(), strict=True))
     weights["bias"] -= THRESHOLD_LOGIT
-    rounded = {name: round(weight, 2) for name, weight in weights.items()}
+    rounded = {
+        language: {
+            name: round(weight + OWN_SCALE * weights.get(f"{language} {name}", 0), 2)
+            for name, weight in weights.items()
+            if " " not in name
+        }
+        for language in ("en", "zh")
+    }
     target = Path(topics.__file__).with_name("topic_weights.json")
     target.write_text(json.dumps(rounded, indent=2) + "\n")
-    print(f"Fitted {len(rounded)} weights to {len(rows)} turns, {sum(changes)} of them changes.")
+    print(f"Fitted to {len(rows)} turns, {sum(changes)} of them changes.")
 
 
 if __name__ == "__main__":

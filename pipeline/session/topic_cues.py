@@ -31,8 +31,8 @@ _CUES = {
     "complains": """can't cannot won't doesn't isn't hasn't haven't didn't keeps broken lost stopped
         wrong forgot problem 不了 不上 不到 坏 丢 忘 总是 老是 一直 还没 为什么 问题""",
     "mine": "my our 我的 我家 我们",
-    "points": "it its it's they their them one 它 他家 他们 该 这家 那家",
-    "demonstrative": "this that these those that's 这 那",
+    "points": "it its it's they their them one 它 这个 他家 他们 该 这家 那家",
+    "demonstrative": "this that these those that's 这 那个 那些",
     "place": "there nearby near 那里 那儿 附近 周边",
     "route": "from between 从",
     "alternative": """other another else different instead others how_about what_about change
@@ -80,6 +80,20 @@ _SUBJECTS = {
     "subscription": "subscription unsubscribe 订阅 续费",
 }
 SUBJECT_OF = {term: subject for subject, words in _SUBJECTS.items() for term in terms(words)}
+
+# What is asked for follows its verb in English, and ends its phrase in Chinese.
+_OBJECT = re.compile(
+    r"\b(?:need|want|find|for|like|get|me|book|about|there) (?:an?|some|any|my)((?: [a-z]+){1,3})"
+    r"|\b(?:need|want|like|wish) to((?: [a-z]+){1,4})"
+    r"|(?:找|推荐|想去|有没有)[^。？！]{0,50}的([\u4e00-\u9fff]{2})"
+    r"|(?:找|推荐|叫|订|要)一?[个家辆张份]([\u4e00-\u9fff]{2})"
+)
+
+
+def objects(text: str) -> set[str]:
+    """The terms of what the text asks for: "invoice" in "I need an invoice for that parcel"."""
+    phrases = " ".join("".join(groups) for groups in _OBJECT.findall(text.lower()))
+    return set(terms(phrases)) - CUE_TERMS
 
 
 def cues(text: str) -> set[str]:

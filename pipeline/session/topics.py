@@ -5,6 +5,7 @@ many of its words the current topic has already used. `training/topics.py` fits 
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from importlib.resources import files
@@ -12,11 +13,12 @@ from typing import Protocol
 
 import msgspec
 
-from pipeline.session.topic_cues import CUE_TERMS, SUBJECT_OF, cues
+from pipeline.session.topic_cues import CUE_TERMS, SUBJECT_OF, cues, objects
 
 _WEIGHTS = msgspec.json.decode(
-    files(__package__).joinpath("topic_weights.json").read_bytes(), type=dict[str, float]
+    files(__package__).joinpath("topic_weights.json").read_bytes(), type=dict[str, dict[str, float]]
 )
+_CHINESE = re.compile(r"[\u4e00-\u9fff]")
 # A turn shows what it does at its start, and an answer shows what it invites at its end.
 _TURN_CHARACTERS = 400
 _ANSWER_CHARACTERS = 120
@@ -41,7 +43,13 @@ class Said(Protocol):
 
 def changes_topic(turn: Said, recent: Sequence[Said]) -> bool:
     """Whether a user turn leaves the topic of the turns before it, which come oldest first."""
-    return sum(_WEIGHTS.get(name, 0) * value for name, value in features(turn, recent).items()) > 0
+    weights = _WEIGHTS[language(turn.text)]
+    return sum(weights.get(name, 0) * value for name, value in features(turn, recent).items()) > 0
+
+
+def language(text: str) -> str:
+    """Which weights apply: the same cue is not equally telling in both languages."""
+    return "zh" if _CHINESE.search(text, 0, _TURN_CHARACTERS) else "en"
 
 
 def features(turn: Said, recent: Sequence[Said]) -> dict[str, float]:
@@ -60,15 +68,21 @@ def features(turn: Said, recent: Sequence[Said]) -> dict[str, float]:
     found = dict.fromkeys(did, 1.0)
     found["bias"] = 1
     found["length"] = math.log(len(content))
-    found["long"] = max(0, math.log(len(content) / (8 if turn.text.isascii() else 24)))
+    found["long"] = max(0, math.log(len(content) / (8 if language(turn.text) == "en" else 24)))
     found["nothing_new"] = not new
     found["new_share"] = len(new) / len(content)
     found["new_to_user"] = 1 - len(by_user) / len(content)
+    found["starts_new"] = next(term for term in turn.terms if term in content) in new
     found["just_begun"] = len(asked) == 1
     found["digits"] = any(term.isdigit() for term in turn.terms[:_TERMS])
     if did & _OPENING_CUES:
         found["opens"] = 1
         found["opens_new"] = found["new_share"]
+        found["opens_more"] = not did.isdisjoint(("adds", "moves_on", "next"))
+        if wanted := objects(turn.text[:_TURN_CHARACTERS]):
+            found["object_new"] = wanted <= new
+            found["object_new_to_user"] = wanted.isdisjoint(by_user)
+            found["object_old"] = wanted.isdisjoint(new)
     if current[-1].role == "assistant":
         answer = current[-1]
         invited = cues(answer.text[-_ANSWER_CHARACTERS:]) & _ANSWER_CUES
