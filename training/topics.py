@@ -45,7 +45,7 @@ LANDMARK = re.compile(
 )
 MARKER = re.compile(r"\b(?:also|too|as well)\b ?", re.IGNORECASE)
 OPENERS = {
-    "en": ["Also, ", "By the way, ", "Thanks. ", "OK. ", "One more thing. ", "Another question: "],
+    "en": ["Also, ", "By the way, ", "Thanks. ", "That sounds good. ", "No thanks. ", "Great, now ", "One more thing. ", "Another question: "],
     "zh": ["另外，", "对了，", "好的，", "谢谢。", "还有个问题，", "顺便问一下，"],
 }
 RETURNS = {"en": ["Back to what I asked earlier. "], "zh": ["回到刚才的事，"]}
@@ -140,7 +140,7 @@ def main() -> None:
         (map(by_chat, load(folder, "recall_zh_lifebench")), 0.3),
         (map(one_task, load(folder, "service_en_tau_retail")), 0.5),
         (map(one_task, load(folder, "tools_en_tau_airline")), 0.5),
-        (strung_episodes(400), 0.3),
+        (strung_episodes(600), 0.3),
     ]
     rows = [
         (found, change, weight)

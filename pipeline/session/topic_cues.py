@@ -7,7 +7,7 @@ from pipeline.session.terms import terms
 # An underscore joins two English words.
 _CUES = {
     "wants": """i_need i_want would_like i'd_like i'll_need will_need also_need also_want also_like
-        do_need we_need we_want i_wish wanna 我想 想要 我要 需要 想去 打算 还想 还要 还得 我得 准备""",
+        do_need need want i'll_also we_need we_want i_wish wanna 我想 想要 我要 需要 想去 打算 还想 还要 还得 我得 准备""",
     "seeks": """find finding search searching look_for looking_for look_up recommend suggest
         show_me get_me interested_in 找 推荐 介绍""",
     "asks_help": "can_you could_you will_you would_you help 帮 麻烦 请",
@@ -31,7 +31,7 @@ _CUES = {
     "complains": """can't cannot won't doesn't isn't hasn't haven't didn't keeps broken lost stopped
         wrong forgot problem 不了 不上 不到 坏 丢 忘 总是 老是 一直 还没 为什么 问题""",
     "mine": "my our 我的 我家 我们",
-    "points": "it its it's they their them one 它 这个 他家 他们 该 这家 那家",
+    "points": "it its it's they their them that_one this_one 它 这个 他家 他们 该 这家 那家",
     "demonstrative": "this that these those that's 这 那个 那些",
     "place": "there nearby near 那里 那儿 附近 周边",
     "route": "from between 从",
@@ -101,7 +101,9 @@ def cues(text: str) -> set[str]:
     found: set[str] = set()
     previous = ""
     for token in _TOKEN.findall(text.lower().replace("’", "'")):
-        if names := _CUES_OF.get(f"{previous}_{token}") or _CUES_OF.get(token):
-            found.update(names)
+        if token in _CUES_OF:
+            found.update(_CUES_OF[token])
+        if (pair := f"{previous}_{token}") in _CUES_OF:
+            found.update(_CUES_OF[pair])
         previous = token
     return found

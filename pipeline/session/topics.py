@@ -25,6 +25,8 @@ _ANSWER_CHARACTERS = 120
 _TERMS = 120
 _TURNS_COMPARED = 12
 _ANSWER_CUES = frozenset(["offers_more", "done", "asks_what", "question", "commits"])
+_PREFACE_CUES = frozenset(["accepts", "agrees", "declines", "thanks", "greets", "moves_on", "chats"])
+_SENTENCE = re.compile(r"[^.!?。！？]+[.!?。！？]*")
 _OPENING_CUES = frozenset(["wants", "seeks", "asks_help", "asks_exists", "asks_how", "complains"])
 
 
@@ -60,18 +62,20 @@ def features(turn: Said, recent: Sequence[Said]) -> dict[str, float]:
     topic = recent[-1].topic
     current = [s for s in recent[-_TURNS_COMPARED:] if s.topic == topic and s.role != "tool"]
     asked = [said for said in current if said.role == "user"]
-    if all(CUE_TERMS.issuperset(said.terms) for said in asked[:2]) and len(asked) < 2:
-        return {}
+    if all(CUE_TERMS.issuperset(said.terms[:_TERMS]) for said in asked):
+        return {}  # Greetings are no topic.
     by_user = _shared(content, asked)
     new = content - by_user - _shared(content, [s for s in current if s.role != "user"])
-    did = cues(turn.text[:_TURN_CHARACTERS])
+    preface, did = _preface_and_point(turn.text[:_TURN_CHARACTERS])
     found = dict.fromkeys(did, 1.0)
+    found.update((f"preface_{cue}", 1) for cue in preface & _PREFACE_CUES)
     found["bias"] = 1
     found["length"] = math.log(len(content))
     found["long"] = max(0, math.log(len(content) / (8 if language(turn.text) == "en" else 24)))
     found["nothing_new"] = not new
     found["new_share"] = len(new) / len(content)
     found["new_to_user"] = 1 - len(by_user) / len(content)
+    found["new_count"] = math.log1p(min(len(new), 4))
     found["starts_new"] = next(term for term in turn.terms if term in content) in new
     found["just_begun"] = len(asked) == 1
     found["digits"] = any(term.isdigit() for term in turn.terms[:_TERMS])
@@ -88,7 +92,9 @@ def features(turn: Said, recent: Sequence[Said]) -> dict[str, float]:
         invited = cues(answer.text[-_ANSWER_CHARACTERS:]) & _ANSWER_CUES
         found.update((f"after_{cue}", 1) for cue in invited)
         found["answers"] = "offers_more" not in invited and invited >= {"asks_what", "question"}
-        found["echoes"] = not content.isdisjoint(answer.terms[:_TERMS])
+        echoed = content.intersection(answer.terms[:_TERMS])
+        found["echoes"] = bool(echoed)
+        found["echoed_share"] = len(echoed) / len(content)
     else:
         found["unanswered"] = 1
     if subjects := _subjects(content):
@@ -121,6 +127,13 @@ def resumed_topic(turn: Said, earlier: Sequence[Said]) -> int | None:
     if "goes_back" in cues(turn.text[:_TURN_CHARACTERS]):
         return best
     return best if evidence(best) >= min(3, max(1, len(content) / 2)) else None
+
+
+def _preface_and_point(text: str) -> tuple[set[str], set[str]]:
+    """The cues before and from the first request, for "That's great. Find me a cab."."""
+    sentences = [cues(sentence) for sentence in _SENTENCE.findall(text)]
+    first = next((i for i, found in enumerate(sentences) if found & _OPENING_CUES), 0)
+    return set().union(*sentences[:first]), set().union(*sentences[first:])
 
 
 def _content(said: Said) -> set[str]:
