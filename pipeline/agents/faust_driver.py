@@ -20,6 +20,7 @@ from typing import Any
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka.client import ConnectionGroup
 from aiokafka.consumer.fetcher import FetchError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
@@ -38,6 +39,7 @@ _HANDOVER_S = 5
 _COMMIT_TIMEOUT_S = 3
 _LEAVE_TIMEOUT_S = 3
 _STALE_HIGHWATER_S = 2
+_SILENCE_S = 4
 
 
 @dataclass(eq=False)
@@ -140,7 +142,12 @@ class BatchConsumer(driver.Consumer):
 
     @property
     def connected(self) -> bool:
-        return self.tenure is not None and self.client._coordinator.coordinator_id is not None
+        """Whether it has an assignment, and the coordinator is answering its heartbeats."""
+        if self.tenure is None:
+            return False
+        coordinator = self.client._coordinator.coordinator_id
+        link = self.client._client._conns.get((coordinator, ConnectionGroup.COORDINATION))
+        return link is not None and time.monotonic() - link._last_action < _SILENCE_S
 
     async def on_started(self) -> None:
         await self.subscribe(self._topics)
@@ -182,7 +189,8 @@ class BatchConsumer(driver.Consumer):
         self.client._coordinator.check_errors()
         if (fetching := self.client._fetcher.error_future).done():
             fetching.result()
-        return self.tenure is not None and await self._commit_finished(self.tenure)
+        tenure = self.tenure
+        return tenure is not None and self.connected and await self._commit_finished(tenure)
 
     async def _commit_finished(self, tenure: Tenure) -> bool:
         async with self._committing:
@@ -310,29 +318,9 @@ class BatchApp(faust.App):
         """`BatchConsumer.leave` has done it."""
 
 
-class _OncePerInterval(logging.Filter):
-    """While a broker is down, aiokafka says so dozens of times a second."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._quiet_until: dict[object, float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.created < self._quiet_until.get(record.msg, 0):
-            return False
-        self._quiet_until[record.msg] = record.created + 30
-        return True
-
-
-_ONCE_PER_INTERVAL = _OncePerInterval()
-
-
 def _quieten_logs() -> None:
-    # Below warning, these libraries print whole records.
-    for name in ("faust", "mode", "aiokafka", __name__):
+    # Below warning, Faust prints whole records.
+    for name in ("faust", "mode", __name__):
         logging.getLogger(name).setLevel(logging.WARNING)
     # A busy loop makes every timer of Faust's complain of drift.
     logging.getLogger("mode.timers").setLevel(logging.ERROR)
-    for name in list(logging.root.manager.loggerDict):
-        if name.startswith("aiokafka"):
-            logging.getLogger(name).addFilter(_ONCE_PER_INTERVAL)

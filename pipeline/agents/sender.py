@@ -13,7 +13,6 @@ from aiokafka import AIOKafkaProducer, errors
 from pipeline.settings import Settings
 from pipeline.stores.kafka import MAX_RECORD_BYTES, connection_options, key_partition, patiently
 
-_COMPRESSION = "lz4"
 _BATCH_BYTES = 512 * 2**10
 _STUCK_AFTER_S = 5
 _CLOSE_TIMEOUT_S = 1
@@ -42,6 +41,7 @@ class Sender:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._producer: AIOKafkaProducer | None = None
+        self._connecting = asyncio.Lock()
         self._records: list[Outgoing] = []
         self._waiters: list[asyncio.Future[None]] = []
         self._flusher: asyncio.Task[None] | None = None
@@ -148,11 +148,14 @@ class Sender:
         return rest
 
     async def _connected(self) -> AIOKafkaProducer:
-        if self._producer is None:
+        async with self._connecting:
+            if self._producer is not None:
+                return self._producer
+            # Uncompressed, which costs least CPU and which every client reads. To save disk, set
+            # `compression.type` on a topic and the broker does it.
             producer = AIOKafkaProducer(
                 **connection_options(self._settings),
                 enable_idempotence=True,
-                compression_type=_COMPRESSION,
                 max_batch_size=_BATCH_BYTES,
                 request_timeout_ms=30_000,
             )
@@ -162,7 +165,7 @@ class Sender:
                 await producer.stop()
                 raise
             self._producer = producer
-        return self._producer
+            return producer
 
     async def _disconnect(self) -> None:
         producer, self._producer = self._producer, None

@@ -7,6 +7,7 @@ like a frozen process, so its stores must refuse a former owner.
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterable, Iterable, Sequence
 from functools import partial
@@ -29,6 +30,8 @@ from pipeline.settings import Settings
 from pipeline.stores.kafka import patiently
 
 __all__ = ["Delivery", "Outgoing", "Role", "Stream"]
+
+logger = logging.getLogger(__name__)
 
 _LATE_ACKS_S = 1.0
 
@@ -153,6 +156,7 @@ class Stream:
                 self._tenure = tenure
                 await role.assigned(set(tenure.partitions))
                 self._ready = True
+                logger.debug("%s owns partitions %s", self._name, sorted(tenure.partitions))
             case Revoked(tenure):
                 self._ready = False
                 deadline = time.monotonic() + _LATE_ACKS_S

@@ -5,7 +5,7 @@ import logging
 import ssl
 import time
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from aiokafka import errors
@@ -24,7 +24,7 @@ MAX_RECORD_BYTES = 8 * 2**20
 _MAX_BATCH_BYTES = MAX_RECORD_BYTES + 2**16  # Kafka's limit counts the framing too.
 _HOUR_MS = 3_600_000
 _RETRY_S = 0.5
-_REPEAT_WARNING_S = 10
+_REPEAT_WARNING_S = 30
 
 _INTERNAL = {
     "cleanup.policy": "delete",
@@ -34,7 +34,7 @@ _INTERNAL = {
 }
 _SNAPSHOTS = {
     "cleanup.policy": "compact",
-    "max.message.bytes": _MAX_BATCH_BYTES,
+    "max.message.bytes": 1_048_588,  # Kafka's default, which every context is held under.
     # Compaction skips the open segment, and by default waits until half the log is stale.
     "segment.ms": _HOUR_MS,
     "segment.bytes": 128 * 2**20,
@@ -67,7 +67,8 @@ def _hash(key: bytes) -> int:
 
 
 def connection_options(settings: Settings) -> dict[str, Any]:
-    """Keyword arguments for any aiokafka client."""
+    """Keyword arguments for any aiokafka client. Also keeps record values out of its logs."""
+    _quieten_client_logs()
     options: dict[str, Any] = {
         "bootstrap_servers": settings.bootstrap_servers,
         "security_protocol": "SSL" if settings.kafka_tls else "PLAINTEXT",
@@ -88,6 +89,35 @@ def connection_options(settings: Settings) -> dict[str, Any]:
             "sasl_plain_password": password,
         }
     return options
+
+
+class _NewsOnly(logging.Filter):
+    """aiokafka reports an outage dozens of times a second, and routine events as failures."""
+
+    _ROUTINE = (errors.NotLeaderForPartitionError, errors.GroupCoordinatorNotAvailableError)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._quiet_until: dict[object, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if any(arg in self._ROUTINE or type(arg) in self._ROUTINE for arg in record.args or ()):
+            return False
+        if str(record.msg).endswith("because it is rebalancing"):
+            return False
+        if record.created < self._quiet_until.get(record.msg, 0):
+            return False
+        self._quiet_until[record.msg] = record.created + _REPEAT_WARNING_S
+        return True
+
+
+@cache
+def _quieten_client_logs() -> None:
+    logging.getLogger("aiokafka").setLevel(logging.WARNING)
+    news_only = _NewsOnly()
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith("aiokafka"):
+            logging.getLogger(name).addFilter(news_only)
 
 
 def is_passing(error: BaseException) -> bool:

@@ -43,6 +43,7 @@ async def test_it_leaves_no_task_port_or_file(settings, topics, tmp_path, monkey
 
     tasks_before, ports_before = asyncio.all_tasks(), ports()
     async with running(settings) as worker:
+        await worker.stream.send([Outgoing(topics.log, b"k", b"sent while it starts")])
         await eventually(lambda: worker.stream.healthy)
         assert ports() <= ports_before
     await eventually(lambda: asyncio.all_tasks() <= tasks_before, within=5)

@@ -114,6 +114,18 @@ async def test_a_send_that_is_retried_is_written_once(stack, settings, topics):
     assert [record.value for record in await read_all(settings, topics.log)] == [b"1", b"2"]
 
 
+async def test_a_silent_broker_makes_it_unhealthy(stack, settings, topics):
+    async with running(settings) as worker:
+        await eventually(lambda: worker.stream.healthy and worker.stream.lag(0) == 0)
+        os.kill(stack.kafka.pid, signal.SIGSTOP)
+        try:
+            await eventually(lambda: not worker.stream.healthy, within=20)
+            assert worker.stream.lag(0) > 0
+        finally:
+            os.kill(stack.kafka.pid, signal.SIGCONT)
+        await eventually(lambda: worker.stream.healthy)
+
+
 async def test_it_can_be_stopped_before_kafka_is_up(settings, caplog):
     nowhere = settings.model_copy(update={"kafka_brokers": f"127.0.0.1:{free_port()}"})
     async with running(nowhere) as worker:
