@@ -45,7 +45,16 @@ LANDMARK = re.compile(
 )
 MARKER = re.compile(r"\b(?:also|too|as well)\b ?", re.IGNORECASE)
 OPENERS = {
-    "en": ["Also, ", "By the way, ", "Thanks. ", "That sounds good. ", "No thanks. ", "Great, now ", "One more thing. ", "Another question: "],
+    "en": [
+        "Also, ",
+        "By the way, ",
+        "Thanks. ",
+        "That sounds good. ",
+        "No thanks. ",
+        "Great, now ",
+        "One more thing. ",
+        "Another question: ",
+    ],
     "zh": ["另外，", "对了，", "好的，", "谢谢。", "还有个问题，", "顺便问一下，"],
 }
 RETURNS = {"en": ["Back to what I asked earlier. "], "zh": ["回到刚才的事，"]}

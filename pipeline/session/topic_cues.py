@@ -7,10 +7,12 @@ from pipeline.session.terms import terms
 # An underscore joins two English words.
 _CUES = {
     "wants": """i_need i_want would_like i'd_like i'll_need will_need also_need also_want also_like
-        do_need need want i'll_also we_need we_want i_wish wanna 我想 想要 我要 需要 想去 打算 还想 还要 还得 我得 准备""",
+        do_need need want i'll_also we_need we_want
+        i_wish wanna 我想 想要 我要 需要 想去 打算 还想 还要 还得 我得 准备""",
     "seeks": """find finding search searching look_for looking_for look_up recommend suggest
         show_me get_me interested_in 找 推荐 介绍""",
     "asks_help": "can_you could_you will_you would_you help 帮 麻烦 请",
+    "orders": "check let's tell_me give_me send_me what_will 查",
     "asks_exists": "is_there are_there you_have you_sell you_offer 有没有 哪些 有什么",
     "asks_how": "how_do how_can how_to where_can where_do can_i could_i 怎么 如何 怎样 能不能",
     "asks_detail": """what's what_is what_are how_much how_many how_long what_time when which
@@ -52,10 +54,10 @@ _CUES = {
         哈哈 觉得 感觉 确实 真""",
     # What the assistant may have said.
     "offers_more": """anything_else what_else something_else further else_i be_all more_help
-        还有什么 还需要 其他需要 别的需要 还有其他 还有别的 还能""",
+        i_help i_assist anything_more
+        还有什么 还需要 其他需要 别的需要 还有其他 还有别的 还能 可以帮 帮到您""",
     "done": """successful successfully confirmed booked reserved done been_made completed has_been
         成功 已 好了""",
-    "asks_what": "what where how please_provide please_tell 什么 哪 请提供 请问",
 }
 _CUES_OF: dict[str, list[str]] = {}
 for _cue, _phrases in _CUES.items():
@@ -88,6 +90,27 @@ _OBJECT = re.compile(
     r"|(?:找|推荐|想去|有没有)[^。？！]{0,50}的([\u4e00-\u9fff]{2})"
     r"|(?:找|推荐|叫|订|要)一?[个家辆张份]([\u4e00-\u9fff]{2})"
 )
+_DETAIL_QUESTION = re.compile(
+    r"\b(?:what|which|where|when|who|how (?:many|much|long))\b(?! about| else| can i| do you think)"
+    r"[^.!?]{0,100}\?|please (?:provide|tell|give|enter)"
+    r"|(?:什么|哪|几|多少)[^。！？]{0,30}[？?]|请提供"
+)
+_ANNOUNCEMENT = re.compile(
+    r"(?:^|[.,!?] )(?:(?:now|so|anyway|going|getting|coming|let's go|let's get) )?"
+    r"back to (?:my|the)"
+    r"|\b(?:different|separate|unrelated) (?:topic|matter|issue|question|note)|change the subject"
+    r"|回到(?:刚才|之前|前面)|说回|换个话题|另一件事"
+)
+
+
+def announces_change(text: str) -> bool:
+    """Whether the user says outright that they are changing the topic."""
+    return _ANNOUNCEMENT.search(text.lower()) is not None
+
+
+def asks_for_detail(text: str) -> bool:
+    """Whether the assistant asks something that needs more than a yes or a no."""
+    return _DETAIL_QUESTION.search(text.lower()) is not None
 
 
 def objects(text: str) -> set[str]:

@@ -13,7 +13,14 @@ from typing import Protocol
 
 import msgspec
 
-from pipeline.session.topic_cues import CUE_TERMS, SUBJECT_OF, cues, objects
+from pipeline.session.topic_cues import (
+    CUE_TERMS,
+    SUBJECT_OF,
+    announces_change,
+    asks_for_detail,
+    cues,
+    objects,
+)
 
 _WEIGHTS = msgspec.json.decode(
     files(__package__).joinpath("topic_weights.json").read_bytes(), type=dict[str, dict[str, float]]
@@ -24,10 +31,18 @@ _TURN_CHARACTERS = 400
 _ANSWER_CHARACTERS = 120
 _TERMS = 120
 _TURNS_COMPARED = 12
-_ANSWER_CUES = frozenset(["offers_more", "done", "asks_what", "question", "commits"])
-_PREFACE_CUES = frozenset(["accepts", "agrees", "declines", "thanks", "greets", "moves_on", "chats"])
-_SENTENCE = re.compile(r"[^.!?。！？]+[.!?。！？]*")
-_OPENING_CUES = frozenset(["wants", "seeks", "asks_help", "asks_exists", "asks_how", "complains"])
+_LONG_TURN_TERMS = {"en": 8, "zh": 24}
+_ANSWER_CUES = frozenset(["offers_more", "done", "question", "commits"])
+_PREFACE_CUES = frozenset(
+    ["accepts", "agrees", "declines", "thanks", "greets", "moves_on", "chats"]
+)
+_CLAUSE = re.compile(r"[^,.!?。！？]+[,.!?。！？]*")
+_ANNOUNCING_CUES = frozenset(["adds", "moves_on", "goes_back"])
+_OPENING_CUES = frozenset(
+    ["wants", "seeks", "asks_help", "asks_exists", "asks_how", "complains", "orders"]
+)
+
+Features = dict[str, float]
 
 
 class Said(Protocol):
@@ -45,63 +60,11 @@ class Said(Protocol):
 
 def changes_topic(turn: Said, recent: Sequence[Said]) -> bool:
     """Whether a user turn leaves the topic of the turns before it, which come oldest first."""
+    found = features(turn, recent)
+    if found.get("announced") or found.get("swaps_subject"):
+        return True
     weights = _WEIGHTS[language(turn.text)]
-    return sum(weights.get(name, 0) * value for name, value in features(turn, recent).items()) > 0
-
-
-def language(text: str) -> str:
-    """Which weights apply: the same cue is not equally telling in both languages."""
-    return "zh" if _CHINESE.search(text, 0, _TURN_CHARACTERS) else "en"
-
-
-def features(turn: Said, recent: Sequence[Said]) -> dict[str, float]:
-    """What the model weighs. Empty if there is no topic to leave or the turn names nothing new."""
-    content = _content(turn)
-    if not content or not recent:
-        return {}
-    topic = recent[-1].topic
-    current = [s for s in recent[-_TURNS_COMPARED:] if s.topic == topic and s.role != "tool"]
-    asked = [said for said in current if said.role == "user"]
-    if all(CUE_TERMS.issuperset(said.terms[:_TERMS]) for said in asked):
-        return {}  # Greetings are no topic.
-    by_user = _shared(content, asked)
-    new = content - by_user - _shared(content, [s for s in current if s.role != "user"])
-    preface, did = _preface_and_point(turn.text[:_TURN_CHARACTERS])
-    found = dict.fromkeys(did, 1.0)
-    found.update((f"preface_{cue}", 1) for cue in preface & _PREFACE_CUES)
-    found["bias"] = 1
-    found["length"] = math.log(len(content))
-    found["long"] = max(0, math.log(len(content) / (8 if language(turn.text) == "en" else 24)))
-    found["nothing_new"] = not new
-    found["new_share"] = len(new) / len(content)
-    found["new_to_user"] = 1 - len(by_user) / len(content)
-    found["new_count"] = math.log1p(min(len(new), 4))
-    found["starts_new"] = next(term for term in turn.terms if term in content) in new
-    found["just_begun"] = len(asked) == 1
-    found["digits"] = any(term.isdigit() for term in turn.terms[:_TERMS])
-    if did & _OPENING_CUES:
-        found["opens"] = 1
-        found["opens_new"] = found["new_share"]
-        found["opens_more"] = not did.isdisjoint(("adds", "moves_on", "next"))
-        if wanted := objects(turn.text[:_TURN_CHARACTERS]):
-            found["object_new"] = wanted <= new
-            found["object_new_to_user"] = wanted.isdisjoint(by_user)
-            found["object_old"] = wanted.isdisjoint(new)
-    if current[-1].role == "assistant":
-        answer = current[-1]
-        invited = cues(answer.text[-_ANSWER_CHARACTERS:]) & _ANSWER_CUES
-        found.update((f"after_{cue}", 1) for cue in invited)
-        found["answers"] = "offers_more" not in invited and invited >= {"asks_what", "question"}
-        echoed = content.intersection(answer.terms[:_TERMS])
-        found["echoes"] = bool(echoed)
-        found["echoed_share"] = len(echoed) / len(content)
-    else:
-        found["unanswered"] = 1
-    if subjects := _subjects(content):
-        held = _subjects({term for said in current for term in said.terms[:_TERMS]})
-        found["new_subject"] = not subjects <= held
-        found["same_subject"] = not subjects.isdisjoint(held)
-    return found
+    return sum(weights.get(name, 0) * value for name, value in found.items()) > 0
 
 
 def resumed_topic(turn: Said, earlier: Sequence[Said]) -> int | None:
@@ -129,11 +92,90 @@ def resumed_topic(turn: Said, earlier: Sequence[Said]) -> int | None:
     return best if evidence(best) >= min(3, max(1, len(content) / 2)) else None
 
 
+def language(text: str) -> str:
+    """Which weights apply: the same cue is not equally telling in both languages."""
+    return "zh" if _CHINESE.search(text, 0, _TURN_CHARACTERS) else "en"
+
+
+def features(turn: Said, recent: Sequence[Said]) -> Features:
+    """What the model weighs. Empty for a turn that cannot be a change."""
+    content = _content(turn)
+    if not content or not recent:
+        return {}
+    topic = recent[-1].topic
+    current = [s for s in recent[-_TURNS_COMPARED:] if s.topic == topic and s.role != "tool"]
+    asked = [said for said in current if said.role == "user"]
+    if all(CUE_TERMS.issuperset(said.terms[:_TERMS]) for said in asked):
+        return {}  # Greetings are no topic.
+    text = turn.text[:_TURN_CHARACTERS]
+    preface, point = _preface_and_point(text)
+    found: Features = {"bias": 1, "just_begun": len(asked) == 1}
+    found |= dict.fromkeys(point, 1) | {f"preface_{cue}": 1 for cue in preface & _PREFACE_CUES}
+    found |= _novelty(text, content, point, current)
+    found |= _after_answer(content, current[-1])
+    found |= _subject_change(content, point, current)
+    found["digits"] = any(map(str.isdigit, turn.terms[:_TERMS]))
+    found["announced"] = not found["nothing_new"] and announces_change(text)
+    unprompted = found.get("new_subject") or _ANNOUNCING_CUES & (preface | point)
+    if found.get("answers") and not (unprompted or found["announced"]):
+        return {}  # Whatever new words an answer brings, they were asked for.
+    return found
+
+
+def _novelty(text: str, content: set[str], point: set[str], current: list[Said]) -> Features:
+    by_user = _shared(content, [said for said in current if said.role == "user"])
+    new = content - by_user - _shared(content, [said for said in current if said.role != "user"])
+    found: Features = {
+        "length": math.log(len(content)),
+        "long": max(0, math.log(len(content) / _LONG_TURN_TERMS[language(text)])),
+        "nothing_new": not new,
+        "new_share": len(new) / len(content),
+        "new_count": math.log1p(min(len(new), 4)),
+        "new_to_user": 1 - len(by_user) / len(content),
+    }
+    if point & _OPENING_CUES:
+        found["opens"] = 1
+        found["opens_new"] = found["new_share"]
+        found["opens_more"] = not point.isdisjoint(("adds", "moves_on", "next"))
+        if wanted := objects(text):
+            found["object_new"] = wanted <= new
+            found["object_new_to_user"] = wanted.isdisjoint(by_user)
+            found["object_old"] = wanted.isdisjoint(new)
+    return found
+
+
+def _after_answer(content: set[str], last: Said) -> Features:
+    if last.role != "assistant":
+        return {}
+    ending = last.text[-_ANSWER_CHARACTERS:]
+    invited = cues(ending) & _ANSWER_CUES
+    echoed = content.intersection(last.terms[:_TERMS])
+    return {
+        **{f"after_{cue}": 1 for cue in invited},
+        "answers": "offers_more" not in invited and asks_for_detail(ending),
+        "echoes": bool(echoed),
+        "echoed_share": len(echoed) / len(content),
+    }
+
+
+def _subject_change(content: set[str], point: set[str], current: list[Said]) -> Features:
+    subjects = _subjects(content)
+    if not subjects:
+        return {}
+    held = _subjects({term for said in current for term in said.terms[:_TERMS]})
+    return {
+        "new_subject": not subjects <= held,
+        "same_subject": not subjects.isdisjoint(held),
+        # "Do I get a refund if it is lost?" is still about the parcel.
+        "swaps_subject": bool(held) and subjects.isdisjoint(held) and "points" not in point,
+    }
+
+
 def _preface_and_point(text: str) -> tuple[set[str], set[str]]:
-    """The cues before and from the first request, for "That's great. Find me a cab."."""
-    sentences = [cues(sentence) for sentence in _SENTENCE.findall(text)]
-    first = next((i for i, found in enumerate(sentences) if found & _OPENING_CUES), 0)
-    return set().union(*sentences[:first]), set().union(*sentences[first:])
+    """The cues before and from the first request, as in "That's great. Find me a cab"."""
+    clauses = [cues(clause) for clause in _CLAUSE.findall(text)]
+    first = next((i for i, found in enumerate(clauses) if found & _OPENING_CUES), 0)
+    return set().union(*clauses[:first]), set().union(*clauses[first:])
 
 
 def _content(said: Said) -> set[str]:
