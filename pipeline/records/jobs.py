@@ -44,16 +44,20 @@ class SummaryResult(Message, tag="summary"):
 
 
 class VectorJob(Message, tag="vectorise"):
+    """`arrivals` names the turn of each text."""
+
     revision: int
     through: int
+    arrivals: list[int]
     texts: list[str]
 
 
 class VectorResult(Message, tag="vectors"):
-    """One row of signed bytes for each text, ending at `through`: a unit vector, rescaled."""
+    """One row of signed bytes for each turn."""
 
     revision: int
     through: int
+    arrivals: list[int]
     model: str
     rows: list[bytes]
 

@@ -1,0 +1,161 @@
+"""Makes turns fit a number of tokens: old rounds go first, then long turns are clipped."""
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from pipeline.records.content import IMAGE_PLACEHOLDER, Content, Image, ToolResult, plain
+from pipeline.session.clipping import clip
+from pipeline.session.pricing import (
+    CALL_TOKENS,
+    FRAME_TOKENS,
+    Count,
+    price_call,
+    price_content,
+    price_image,
+    price_turn,
+)
+from pipeline.session.turn import INTERRUPTED_MARK, Turn
+
+# Clipped shorter than these, a turn says nothing.
+_LEAST_FOR_TEXT = 32
+_LEAST_FOR_RESULT = 96
+
+
+def total(turns: list[Turn]) -> int:
+    return sum([turn.tokens for turn in turns])
+
+
+def fit(turns: list[Turn], room: int, count: Count) -> list[Turn]:
+    excess = total(turns) - room
+    if excess <= 0:
+        return turns
+    rounds = [index for index, turn in enumerate(turns) if turn.starts_round]
+    first = 0
+    for start in rounds[:-1]:
+        if excess > 0:
+            excess -= total(turns[first:start])
+            first = start
+    if excess <= 0:
+        return turns[first:]
+    pieces = [piece for turn in turns[first:] for piece in _one_part_each(turn, count)]
+    pieces = _as_many_as_can_speak(pieces, room)
+    level = _level(pieces, room)
+    clipped = [_clipped(piece, max(level, _least(piece)), count) for piece in pieces]
+    # A tool's long name cannot be clipped.
+    while len(clipped) > 1 and total(clipped) > room:
+        del clipped[0]
+    return clipped if total(clipped) <= room else [_as_text(clipped[0], room, count)]
+
+
+def within_bytes(turns: list[Turn], allowance: int, count: Count) -> list[Turn]:
+    """The newest images that fit the allowance stay, and placeholders stand for the others."""
+    kept = turns.copy()
+    for index in reversed(range(len(turns))):
+        turn = turns[index]
+        if isinstance(turn.content, str) and not turn.results:
+            continue
+        size = sum(len(image.data) + len(image.url) for image in turn.images())
+        if size <= allowance:
+            allowance -= size
+            continue
+        results = tuple(replace(each, content=plain(each.content)) for each in turn.results)
+        kept[index] = _priced(replace(turn, content=plain(turn.content), results=results), count)
+    return kept
+
+
+def _priced(turn: Turn, count: Count) -> Turn:
+    turn.tokens = price_turn(turn, count)
+    return turn
+
+
+def _one_part_each(turn: Turn, count: Count) -> Iterator[Turn]:
+    if not turn.results:
+        yield turn
+        return
+    for result in turn.results:
+        if result.call:
+            yield _priced(replace(turn, content="", results=(result,)), count)
+    if turn.content:
+        yield _priced(replace(turn, results=()), count)
+
+
+def _least(piece: Turn) -> int:
+    return min(piece.tokens, _LEAST_FOR_RESULT if piece.results else _LEAST_FOR_TEXT)
+
+
+def _as_many_as_can_speak(pieces: list[Turn], room: int) -> list[Turn]:
+    """Drop the oldest exchanges, a call with all its results. The question goes last of all."""
+    excess = sum(map(_least, pieces)) - room
+    question = max((i for i, piece in enumerate(pieces) if piece.starts_round), default=-1)
+    callers = [piece.results[0].caller if piece.results else None for piece in pieces]
+    newest_caller = next(filter(None, reversed(callers)), None)
+    dropped: set[int] = set()
+    for index in sorted(range(len(pieces) - 1), key=lambda index: index == question):
+        sibling = index - 1 in dropped and callers[index - 1] == callers[index]
+        if excess > 0 or (sibling and callers[index] not in (None, newest_caller)):
+            dropped.add(index)
+            excess -= _least(pieces[index])
+    return [piece for index, piece in enumerate(pieces) if index not in dropped]
+
+
+def _level(pieces: list[Turn], room: int) -> int:
+    """The most tokens that each piece can keep, if the short ones stay whole."""
+    low, high = 0, room
+    while low < high:
+        level = (low + high + 1) // 2
+        if sum(min(piece.tokens, max(level, _least(piece))) for piece in pieces) <= room:
+            low = level
+        else:
+            high = level - 1
+    return low
+
+
+def _clipped(piece: Turn, tokens: int, count: Count) -> Turn:
+    if piece.tokens <= tokens:
+        return piece
+    if piece.results:
+        results = (_clipped_result(piece.results[0], tokens, count),)
+        return _priced(replace(piece, results=results), count)
+    mark = count(INTERRUPTED_MARK) + 1 if piece.interrupted else 0
+    content = _clipped_content(piece.content, tokens - mark, count)
+    return _priced(replace(piece, content=content), count)
+
+
+def _clipped_result(result: ToolResult, tokens: int, count: Count) -> ToolResult:
+    assert result.call
+    call = result.call
+    for_call = max(tokens // 2, tokens - price_content(result.content, count))
+    length = for_call - CALL_TOKENS - count(call.name)
+    while price_call(call, count) > for_call and call.arguments != "{}":
+        # The arguments must stay a JSON object, so their clipped text goes inside one.
+        length = length * 2 // 3
+        inside = {"clipped": clip(result.call.arguments, length, count)} if length > 8 else {}
+        call = replace(call, arguments=msgspec.json.encode(inside).decode())
+    content = _clipped_content(result.content, tokens - price_call(call, count), count)
+    return replace(result, call=call, content=content)
+
+
+def _clipped_content(content: Content, tokens: int, count: Count) -> Content:
+    if price_content(content, count) <= tokens:
+        return content
+    images: list[Image] = []
+    lines: list[str] = []
+    for part in reversed((content,) if isinstance(content, str) else content):
+        if isinstance(part, str):
+            lines.insert(0, part)
+        elif (price := price_image(part)) <= tokens - _LEAST_FOR_TEXT:
+            images.insert(0, part)
+            tokens -= price
+        else:
+            lines.insert(0, IMAGE_PLACEHOLDER)
+    text = clip("\n".join(lines), tokens - FRAME_TOKENS, count)
+    return (*images, text) if images else text
+
+
+def _as_text(piece: Turn, room: int, count: Count) -> Turn:
+    """The last resort, when not even one call with its result fits."""
+    text = clip(piece.text.strip() or "…", room - FRAME_TOKENS, count)
+    role = "user" if piece.role == "tool" else piece.role
+    return _priced(replace(piece, role=role, content=text, results=(), interrupted=False), count)

@@ -1,0 +1,62 @@
+"""Does the jobs that sessions ask for."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.models.embedder import Embedder
+from pipeline.models.summariser import Summariser
+from pipeline.records.jobs import (
+    Job,
+    MemoryJob,
+    MemoryResult,
+    Result,
+    SummaryJob,
+    VectorJob,
+    VectorResult,
+)
+from pipeline.settings import Settings
+
+
+class Enricher:
+    def __init__(self, settings: Settings, embedder: Embedder) -> None:
+        self._embedder = embedder
+        self._summariser = Summariser(settings, embedder)
+
+    async def do(self, job: Job) -> Result:
+        match job:
+            case SummaryJob():
+                return await self._summariser.summarise(job)
+            case MemoryJob():
+                memory = await self._summariser.remember(job)
+                return MemoryResult(job.session_id, job.revision, job.through, memory)
+            case VectorJob():
+                return (await self.vectorise([job]))[0]
+
+    async def vectorise(self, jobs: Sequence[VectorJob]) -> list[VectorResult]:
+        """All the jobs' texts go through the model as one batch."""
+        texts = [text for job in jobs for text in job.texts]
+        rows = map(as_bytes, await asyncio.to_thread(self._embedder.embed, texts))
+        return [
+            VectorResult(
+                job.session_id,
+                job.revision,
+                job.through,
+                job.arrivals,
+                self._embedder.name,
+                list(islice(rows, len(job.texts))),
+            )
+            for job in jobs
+        ]
+
+    async def close(self) -> None:
+        await self._summariser.close()
+
+
+def as_bytes(vector: NDArray[np.float32]) -> bytes:
+    """A quarter of the size. Only the direction matters, so the largest value becomes 127."""
+    scale = 127 / max(float(np.abs(vector).max()), 1e-12)
+    return bytes(np.rint(vector * scale).astype(np.int8))

@@ -1,0 +1,236 @@
+"""Turns the bytes of a record into an event, or says which field is wrong and why."""
+
+import re
+from codecs import BOM_UTF8
+from typing import Any, TypeVar
+
+import msgspec
+
+from pipeline.records import events, inbound, limits
+from pipeline.records.content import (
+    Body,
+    ToolResult,
+    plain,
+    read_body,
+    read_call,
+    read_openai_calls,
+)
+from pipeline.records.errors import InvalidRecord
+from pipeline.records.timestamps import read_timestamp
+
+_Record = TypeVar("_Record")
+
+_ROLES: dict[str, events.Role] = {
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "ai": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_SYSTEM_ROLES = ("system", "developer")
+_STAND_INS_FOR_CONTENT = ("tool_calls", "function_call", "refusal", "audio", "voice")
+_MISSING_FIELD = re.compile(r"missing required field `(\w+)`")
+
+
+def decode(value: bytes | None) -> events.Event | events.EraseUser:
+    fields = parse_json(value)
+    if not isinstance(fields, dict):
+        raise InvalidRecord("expected a JSON object")
+    for key in ("type", "strategy", "format"):
+        if isinstance(fields.get(key), str):
+            fields[key] = fields[key].strip().lower()
+    fields["type"] = fields.get("type") or "turn"
+    match fields["type"]:
+        case "turn" | "message" | "preview":
+            return _read_turn(fields)
+        case "revise":
+            return _read_revision(_convert(fields, inbound.ReviseRecord))
+        case "configure":
+            record = _convert(fields, inbound.ConfigureRecord)
+            system = None if record.system is None else _system_prompt(record.system, "system")
+            overrides = events.Overrides(system, record.budget, record.strategy, record.format)
+            return events.Configure(**_envelope(record), overrides=overrides)
+        case "end":
+            return events.End(**_envelope(_convert(fields, inbound.EndRecord)))
+        case "erase":
+            return _read_erasure(_convert(fields, inbound.EraseRecord))
+    raise InvalidRecord("expected turn, revise, configure, end or erase", "type")
+
+
+def parse_json(value: bytes | None) -> Any:
+    if not value:
+        raise InvalidRecord("the record is empty")
+    if len(value) > limits.RECORD_BYTES:
+        raise InvalidRecord(f"larger than {limits.RECORD_BYTES:,} bytes")
+    try:
+        parsed = msgspec.json.decode(value.removeprefix(BOM_UTF8))
+    except UnicodeDecodeError:
+        raise InvalidRecord("not UTF-8") from None
+    except msgspec.MsgspecError as error:
+        raise InvalidRecord(f"not JSON ({error})") from None
+    except RecursionError:
+        raise InvalidRecord(f"nested more than {limits.NESTING} deep") from None
+    if value.count(b"{") + value.count(b"[") > limits.NESTING and _too_deep(parsed):
+        raise InvalidRecord(f"nested more than {limits.NESTING} deep")
+    return parsed
+
+
+def claimed_ids(value: bytes | None) -> tuple[str, str]:
+    """The session and the user that a refused record names, so that erasing them finds it."""
+    try:
+        fields = parse_json(value)
+    except InvalidRecord:
+        return "", ""
+    if not isinstance(fields, dict):
+        return "", ""
+    session_id, user_id = (
+        str(name)[: limits.ID_CHARACTERS] if isinstance(name, str | int) else ""
+        for name in (fields.get("session_id"), fields.get("user_id"))
+    )
+    return session_id, user_id
+
+
+def _too_deep(parsed: object) -> bool:
+    level = [parsed]
+    for _ in range(limits.NESTING):
+        level = [
+            child
+            for node in level
+            if isinstance(node, dict | list)
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def _convert(fields: dict[str, Any], shape: type[_Record]) -> _Record:
+    try:
+        return msgspec.convert(fields, shape)
+    except msgspec.ValidationError as error:
+        reason, _, path = str(error).rpartition(" - at `$.")
+        if missing := _MISSING_FIELD.search(reason or path):
+            raise InvalidRecord("is required", missing[1]) from None
+        raise InvalidRecord((reason or path)[:200], path.rstrip("`") if reason else "") from None
+
+
+def _optional_id(value: str | int | None, field: str) -> str | None:
+    text = "" if value is None else str(value)
+    if len(text) > limits.ID_CHARACTERS:
+        raise InvalidRecord(f"longer than {limits.ID_CHARACTERS} characters", field)
+    return text if text.strip() else None
+
+
+def _required_id(value: str | int | None, field: str) -> str:
+    if (text := _optional_id(value, field)) is None:
+        raise InvalidRecord("is required", field)
+    return text
+
+
+def _envelope(
+    record: inbound.TurnRecord | inbound.ReviseRecord | inbound.ConfigureRecord | inbound.EndRecord,
+) -> dict[str, Any]:
+    return {
+        "session_id": _required_id(record.session_id, "session_id"),
+        "user_id": _optional_id(record.user_id, "user_id"),
+        "ts": read_timestamp(record.ts)[0],
+    }
+
+
+def _read_turn(fields: dict[str, Any]) -> events.NewTurn | events.Configure:
+    if fields["type"] == "preview":
+        fields.setdefault("role", "user")
+    record = _convert(fields, inbound.TurnRecord)
+    spelling = record.role.strip().lower()
+    if spelling not in _ROLES and spelling not in _SYSTEM_ROLES:
+        raise InvalidRecord("expected user, assistant, tool or system", "role")
+    role = _ROLES.get(spelling)
+    may_be_null = role in ("assistant", "tool") and "content" in fields
+    if record.content is None and not may_be_null:  # noqa: SIM102
+        if all(fields.get(key) is None for key in _STAND_INS_FOR_CONTENT):
+            raise InvalidRecord("is required", "content")
+    turn_id = _optional_id(record.turn_id, "turn_id")
+    if role is None:
+        if record.type == "preview":
+            raise InvalidRecord("a system prompt cannot be previewed", "role")
+        overrides = events.Overrides(system=_system_prompt(record.content, "content"))
+        return events.Configure(**_envelope(record), overrides=overrides, turn_id=turn_id)
+    body = _read_message(record, role)
+    ts, day = read_timestamp(record.ts)
+    return events.NewTurn(
+        session_id=_required_id(record.session_id, "session_id"),
+        user_id=_optional_id(record.user_id, "user_id"),
+        ts=ts,
+        day=day,
+        role="tool" if body.results and not body.content else role,
+        body=body,
+        turn_id=turn_id,
+        name=" ".join(record.name.split()) if record.name else "",
+        reply_to=_optional_id(record.reply_to, "reply_to") if role == "assistant" else None,
+        interrupted=bool(record.interrupted),
+        usage=_read_usage(record.usage) if record.usage else None,
+        metadata=_read_metadata(record.metadata) if record.metadata else None,
+        voice=record.voice,
+        preview=record.type == "preview",
+    )
+
+
+def _read_message(record: inbound.TurnRecord, role: events.Role) -> Body:
+    content, calls, results = read_body(record.content or record.refusal)
+    if record.tool_calls:
+        calls += read_openai_calls(record.tool_calls)
+    elif record.function_call:
+        # OpenAI's older shape pairs a call and its result by the function's name.
+        name = str(record.function_call.get("name"))
+        calls += (read_call(name, record.function_call, "function_call"),)
+    if calls and role != "assistant":
+        raise InvalidRecord("only an assistant turn can call tools", "role")
+    if results and role == "assistant":
+        raise InvalidRecord("an assistant turn cannot hold tool results", "role")
+    if role == "tool" and not results:
+        call_id = record.name if record.tool_call_id is None else record.tool_call_id
+        return Body("", results=(ToolResult(_required_id(call_id, "tool_call_id"), content),))
+    return Body(content, calls, results)
+
+
+def _system_prompt(content: object, field: str) -> str:
+    text = plain(read_body(content, field).content)
+    if len(msgspec.json.encode(text)) > limits.SYSTEM_PROMPT_BYTES:
+        raise InvalidRecord(f"larger than {limits.SYSTEM_PROMPT_BYTES:,} bytes", field)
+    return text
+
+
+def _read_usage(usage: inbound.ReportedUsage) -> events.Usage:
+    if usage.prompt_tokens is not None:
+        cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else 0
+        return events.Usage(usage.prompt_tokens, usage.completion_tokens or 0, cached or 0, 0)
+    read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+    whole = (usage.input_tokens or 0) + read + written
+    return events.Usage(whole, usage.output_tokens or 0, read, written)
+
+
+def _read_metadata(metadata: dict[str, Any]) -> dict[str, str]:
+    if len(msgspec.json.encode(metadata)) > limits.METADATA_BYTES:
+        raise InvalidRecord(f"larger than {limits.METADATA_BYTES:,} bytes", "metadata")
+    return {
+        key: value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        for key, value in metadata.items()
+    }
+
+
+def _read_revision(record: inbound.ReviseRecord) -> events.Revise:
+    body = read_body(record.content)
+    return events.Revise(
+        **_envelope(record),
+        turn_id=_required_id(record.turn_id, "turn_id"),
+        content=body.content or (body.results[0].content if body.results else ""),
+        interrupted=bool(record.interrupted),
+    )
+
+
+def _read_erasure(record: inbound.EraseRecord) -> events.Erase | events.EraseUser:
+    user_id = _optional_id(record.user_id, "user_id")
+    # A blank session id is a mistake, and must not widen to all of the user.
+    if record.session_id is None and user_id:
+        return events.EraseUser(user_id)
+    return events.Erase(session_id=_required_id(record.session_id, "session_id"), user_id=user_id)

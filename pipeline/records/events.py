@@ -1,0 +1,82 @@
+"""The records of `chat.turns` once they are read: valid, and in one spelling."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from pipeline.records.content import Body, Content
+from pipeline.records.inbound import Format, Strategy, Voice
+
+Role = Literal["user", "assistant", "tool"]
+
+
+class Origin(Struct, array_like=True, frozen=True):
+    """Where and when a record entered `chat.turns`."""
+
+    partition: int
+    offset: int
+    timestamp: float
+
+
+class Usage(Struct, array_like=True):
+    """`input` is the whole prompt, cached or not."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+
+
+class Overrides(Struct, omit_defaults=True):
+    system: str | None = None
+    budget: int | None = None
+    strategy: Strategy | None = None
+    format: Format | None = None
+
+
+class SessionEvent(Struct, kw_only=True):
+    session_id: str
+    user_id: str | None = None
+    ts: float | None = None
+
+
+class NewTurn(SessionEvent, kw_only=True):
+    """`day` is the date that `ts` names, in the time zone that it was written in."""
+
+    role: Role
+    body: Body
+    turn_id: str | None = None
+    day: str = ""
+    name: str = ""
+    reply_to: str | None = None
+    interrupted: bool = False
+    usage: Usage | None = None
+    metadata: dict[str, str] | None = None
+    voice: Voice | None = None
+    preview: bool = False
+
+
+class Revise(SessionEvent, kw_only=True):
+    turn_id: str
+    content: Content
+    interrupted: bool = False
+
+
+class Configure(SessionEvent, kw_only=True):
+    overrides: Overrides
+    turn_id: str | None = None
+
+
+class End(SessionEvent, kw_only=True):
+    pass
+
+
+class Erase(SessionEvent, kw_only=True):
+    pass
+
+
+class EraseUser(Struct):
+    user_id: str
+
+
+Event = NewTurn | Revise | Configure | End | Erase

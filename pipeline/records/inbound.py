@@ -1,0 +1,109 @@
+"""The records of `chat.turns` as producers write them. The JSON Schema is made from these."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from pipeline.records import limits
+
+Strategy = Literal["hybrid", "summary", "budget", "window"]
+Format = Literal["anthropic", "openai"]
+
+Name = Annotated[str, Meta(max_length=limits.ID_CHARACTERS)]
+Id = Name | int
+Blocks = Annotated[list[dict[str, Any] | str], Meta(max_length=limits.BLOCKS)]
+Calls = Annotated[list[dict[str, Any]], Meta(max_length=limits.BLOCKS)]
+Count = Annotated[int, Meta(ge=0, le=1_000_000_000)]
+Budget = Annotated[int, Meta(ge=limits.MIN_BUDGET, le=limits.MAX_BUDGET)]
+
+
+class Voice(Struct):
+    """Marks a turn as speech. The times are offsets in the audio stream."""
+
+    utterance_id: Id | None = None
+    final: bool | None = True
+    start_ms: float | None = None
+    end_ms: float | None = None
+    end_of_turn: bool | None = False
+    confidence: float | None = None
+    no_speech_prob: float | None = None
+
+
+class PromptDetails(Struct):
+    cached_tokens: Count | None = None
+
+
+class ReportedUsage(Struct):
+    """The `usage` of an Anthropic or an OpenAI response."""
+
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+    prompt_tokens: Count | None = None
+    completion_tokens: Count | None = None
+    prompt_tokens_details: PromptDetails | None = None
+
+
+class TurnRecord(Struct):
+    """An Anthropic or OpenAI message, with the session that it belongs to."""
+
+    session_id: Id
+    role: Name
+    content: str | Blocks | None = None
+    type: Literal["turn", "message", "preview"] = "turn"
+    turn_id: Id | None = None
+    user_id: Id | None = None
+    ts: float | Name | None = None
+    name: Name | None = None
+    reply_to: Id | None = None
+    tool_calls: Calls | None = None
+    tool_call_id: Id | None = None
+    function_call: dict[str, Any] | None = None
+    refusal: str | None = None
+    interrupted: bool | None = None
+    usage: ReportedUsage | None = None
+    metadata: dict[str, Any] | None = None
+    voice: Voice | None = None
+
+
+class ReviseRecord(Struct):
+    """Replaces a turn's content. Empty content removes the turn."""
+
+    type: Literal["revise"]
+    session_id: Id
+    turn_id: Id
+    content: str | Blocks
+    interrupted: bool | None = None
+    user_id: Id | None = None
+    ts: float | Name | None = None
+
+
+class ConfigureRecord(Struct):
+    """Overrides the deployment's settings for one session."""
+
+    type: Literal["configure"]
+    session_id: Id
+    system: str | Blocks | None = None
+    budget: Budget | None = None
+    strategy: Strategy | None = None
+    format: Format | None = None
+    user_id: Id | None = None
+    ts: float | Name | None = None
+
+
+class EndRecord(Struct):
+    """Closes a session and updates its user's memory."""
+
+    type: Literal["end"]
+    session_id: Id
+    user_id: Id | None = None
+    ts: float | Name | None = None
+
+
+class EraseRecord(Struct):
+    """Removes a session or, with `user_id` alone, all of a user."""
+
+    type: Literal["erase"]
+    session_id: Id | None = None
+    user_id: Id | None = None

@@ -1,0 +1,13 @@
+"""What a record may be. Past one of these it is refused at once."""
+
+RECORD_BYTES = 1_048_576
+NESTING = 64
+ID_CHARACTERS = 256
+METADATA_BYTES = 16_384
+SYSTEM_PROMPT_BYTES = 400_000
+BLOCKS = 1_000
+MIN_BUDGET = 100
+MAX_BUDGET = 200_000
+
+# Under Kafka's default limit, with room for the key and the headers.
+CONTEXT_BYTES = 980_000

@@ -1,0 +1,66 @@
+"""Works out, once, what later steps need to know of a turn: its price, pins and topic."""
+
+import zlib
+from collections.abc import Sequence
+
+from pipeline.session.corrections import is_correction
+from pipeline.session.pins import find_pins
+from pipeline.session.pricing import price_turn
+from pipeline.session.state import Session, Summary
+from pipeline.session.topics import changes_topic, resumed_topic
+from pipeline.session.turn import Turn
+
+TOPIC_RECENT = 24
+_TOPIC_EARLIER = 200
+# A shorter summary could be something that a person would also say.
+_SHORTEST_ECHO = 16
+_ECHO_WRAPPING = 120
+
+
+def annotate(session: Session, turn: Turn, before: Sequence[Turn], *, newest: bool) -> Turn:
+    """`before` are the last turns before it. Only the `newest` turn can change the topic."""
+    rules, text = session.rules, turn.text
+    turn.cached_terms = None
+    turn.tokens = price_turn(turn, rules.count)
+    turn.echo = _is_echo(text, session.summary)
+    turn.corrective = turn.role == "user" and not turn.echo and is_correction(text)
+    turn.pins = ()
+    if turn.worth_keeping:
+        turn.pins = tuple(
+            find_pins(
+                text,
+                role="tool" if turn.calls and not turn.content else turn.role,
+                turn_id=turn.id,
+                asked=before[-1].text if before else "",
+                spoken=bool(turn.segments),
+                patterns=rules.pin_patterns,
+            )
+        )
+    topic_before = before[-1].topic if before else 0
+    if not newest:
+        turn.topic = max(turn.topic, topic_before)
+        return turn
+    turn.topic, turn.resumes = topic_before, None
+    if before and turn.starts_round and not turn.echo and changes_topic(turn, before):
+        turn.topic += 1
+        earlier = [other for other in session.turns[-_TOPIC_EARLIER:] if other.id != turn.id]
+        turn.resumes = resumed_topic(turn, earlier)
+    return turn
+
+
+def turns_before(session: Session, position: int) -> list[Turn]:
+    return session.between(position - TOPIC_RECENT, position)
+
+
+def checksum(text: str) -> int:
+    return zlib.crc32("".join(text.split()).encode())
+
+
+def _is_echo(text: str, summary: Summary) -> bool:
+    if len(text) < _SHORTEST_ECHO or not summary.earlier:
+        return False
+    if checksum(text) in summary.earlier:
+        return True
+    return 0 <= len(text) - len(summary.text) <= _ECHO_WRAPPING and (
+        len(summary.text) >= _SHORTEST_ECHO and summary.text in text
+    )

@@ -1,0 +1,179 @@
+"""Asks for summaries, vectors and memory, and takes in the results that are not stale."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from pipeline.records.jobs import (
+    Job,
+    Line,
+    Memory,
+    MemoryJob,
+    MemoryResult,
+    Result,
+    SummaryJob,
+    SummaryResult,
+    VectorJob,
+    VectorResult,
+)
+from pipeline.session.annotation import checksum
+from pipeline.session.memory import Contribution, merged
+from pipeline.session.notes import fit_summary, summary_size
+from pipeline.session.pins import pin_line
+from pipeline.session.state import JobKind, Pending, Session, Summary, with_pins_of
+from pipeline.session.turn import Turn
+
+_LINE_CHARACTERS = 4000
+_JOB_CHARACTERS = 60_000
+_VECTORS_PER_JOB = 128
+EMBEDDED_CHARACTERS = 1000
+_CHECKSUMS_KEPT = 16
+_LONGEST_BACK_OFF = 16
+# A closed session stops asking, or it would stay in Redis for as long as enrich is away.
+_ATTEMPTS_ONCE_CLOSED = 4
+
+
+def request_jobs(session: Session, now: float) -> list[Job]:
+    """One job of a kind is out at a time. One with no result in time is asked for again."""
+    head, jobs = session.head, []
+    for kind in _wanted(session):
+        pending = head.pending.get(kind)
+        if pending is None or now >= _retry_time(session, pending):
+            attempts = pending.attempts + 1 if pending else 1
+            head.pending[kind] = Pending(now, attempts, (pending or head).arrivals)
+            jobs.append(_JOB_MAKERS[kind](session))
+    if jobs:
+        session.changes.cells.add("head")
+    return jobs
+
+
+def next_retry(session: Session) -> float:
+    pending = session.head.pending
+    asked = (pending[kind] for kind in _wanted(session) if kind in pending)
+    return min((_retry_time(session, each) for each in asked), default=float("inf"))
+
+
+def take_result(session: Session, result: Result) -> None:
+    if result.revision != session.head.revision or result.through > session.head.count:
+        return
+    match result:
+        case SummaryResult() if session.summary.through < result.through <= session.head.target:
+            _take_summary(session, result)
+        case VectorResult():
+            _take_vectors(session, result)
+        case MemoryResult() if result.through == session.head.remembered:
+            session.head.pending.pop("memory", None)
+            session.head.memory_due = False
+            contribute(session, result.memory)
+    session.changes.cells.add("head")
+
+
+def contribute(session: Session, memory: Memory) -> None:
+    head = session.head
+    session.contribution = Contribution(session.id, head.started or 0.0, head.ended, memory)
+    session.changes.cells.add("contribution")
+
+
+def pinned_facts(session: Session) -> list[str]:
+    pins = with_pins_of(session.between(session.head.start), session.pins_of_left_turns())
+    return [pin_line(pin) for pin in pins if pin.role != "tool" and pin.kind != "json"]
+
+
+def keep_vector(session: Session, arrival: int, model: str, row: bytes) -> None:
+    head = session.head
+    if model != head.vector_model:
+        # Vectors of two models cannot be compared, so the older ones are made again.
+        session.changes.cells.update(f"vector:{old}" for old in session.vectors)
+        session.vectors, head.vector_model, head.vectorised = {}, model, 0
+    session.vectors[arrival] = row
+    session.changes.cells.update(("head", f"vector:{arrival}"))
+
+
+def _wanted(session: Session) -> Iterable[JobKind]:
+    head = session.head
+    if session.compacts and session.summary.through < head.target:
+        yield "summary"
+    if session.rules.uses_vectors and session.strategy == "hybrid":
+        head.vectorised = max(head.vectorised, head.base)
+        while head.vectorised < head.target and not _lacks_vector(session, head.vectorised):
+            head.vectorised += 1
+        if head.vectorised < head.target:
+            yield "vectors"
+    if head.closed and head.memory_due:
+        yield "memory"
+
+
+def _lacks_vector(session: Session, position: int) -> bool:
+    turn = session.at(position)
+    return turn.worth_keeping and turn.arrival not in session.vectors
+
+
+def _retry_time(session: Session, pending: Pending) -> float:
+    if session.head.closed and pending.attempts >= _ATTEMPTS_ONCE_CLOSED:
+        return float("inf")
+    back_off = min(1 << min(pending.attempts - 1, 30), _LONGEST_BACK_OFF)
+    return pending.asked_at + session.rules.job_timeout_s * back_off
+
+
+def _summary_job(session: Session) -> Job:
+    head, summary = session.head, session.summary
+    lines, taken = _lines(session.between(summary.through, head.target))
+    through = summary.through + taken
+    return SummaryJob(
+        session.id, head.revision, through, summary.text, lines, summary_size(session)
+    )
+
+
+def _vector_job(session: Session) -> Job:
+    head = session.head
+    end = min(head.target, head.vectorised + _VECTORS_PER_JOB)
+    turns = [session.at(at) for at in range(head.vectorised, end) if _lacks_vector(session, at)]
+    texts = [turn.text[:EMBEDDED_CHARACTERS] for turn in turns]
+    return VectorJob(session.id, head.revision, end, [turn.arrival for turn in turns], texts)
+
+
+def _memory_job(session: Session) -> Job:
+    head, summary = session.head, session.summary
+    newest_first, _ = _lines(reversed(session.between(summary.through)))
+    known, facts = merged(session.memory.values()), pinned_facts(session)
+    return MemoryJob(
+        session.id, head.revision, head.remembered, known, summary.text, facts, newest_first[::-1]
+    )
+
+
+_JOB_MAKERS = {"summary": _summary_job, "vectors": _vector_job, "memory": _memory_job}
+
+
+def _lines(turns: Iterable[Turn]) -> tuple[list[Line], int]:
+    """As many of the turns as one job takes, and how many that is."""
+    lines: list[Line] = []
+    taken = characters = 0
+    for turn in turns:
+        if turn.worth_keeping:
+            text, half = turn.text, _LINE_CHARACTERS // 2
+            if len(text) > _LINE_CHARACTERS:
+                text = f"{text[: half - 1]}…{text[-half:]}"
+            characters += len(text) + len(turn.name)
+            if characters > _JOB_CHARACTERS:
+                break
+            lines.append(Line(turn.role, turn.name, text))
+        taken += 1
+    return lines, taken
+
+
+def _take_summary(session: Session, result: SummaryResult) -> None:
+    text = fit_summary(session, result.text.strip()) or session.summary.text
+    earlier = (*session.summary.earlier[1 - _CHECKSUMS_KEPT :], checksum(text))
+    session.summary, session.notes = Summary(text, result.through, earlier), None
+    session.head.pending.pop("summary", None)
+    session.changes.cells.add("summary")
+    session.changes.summaries.append(replace(result, text=text))
+    session.changes.needs_context = True
+
+
+def _take_vectors(session: Session, result: VectorResult) -> None:
+    held = {turn.arrival for turn in session.between(result.through - _VECTORS_PER_JOB)}
+    for arrival, row in zip(result.arrivals, result.rows, strict=True):
+        if arrival in held:
+            keep_vector(session, arrival, result.model, row)
+    session.head.pending.pop("vectors", None)

@@ -1,0 +1,125 @@
+"""A session as named cells of JSON, so that a change writes only the cells that it touched.
+
+Redis and ClickHouse hold the same cells. `head` carries the version of the whole format.
+"""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from pipeline.errors import SetupError
+from pipeline.records.events import Overrides
+from pipeline.session.memory import Contribution
+from pipeline.session.pins import Pin
+from pipeline.session.pricing import price_turn
+from pipeline.session.rules import Rules
+from pipeline.session.state import SCHEMA, Head, Session, Summary, weigh
+from pipeline.session.turn import Turn
+
+Cells = dict[str, bytes]
+# The value of a cell that has been removed.
+GONE = b"null"
+
+_encode = msgspec.json.Encoder().encode
+decode_turn = msgspec.json.Decoder(Turn).decode
+decode_head = msgspec.json.Decoder(Head).decode
+decode_contribution = msgspec.json.Decoder(Contribution).decode
+_decode_vector = msgspec.json.Decoder(bytes).decode
+
+
+def changed_cells(session: Session) -> Cells:
+    """`head` comes last: a reader that has it has all the cells that it counts on."""
+    head, cells = session.head, {}
+    for position in sorted(session.changes.positions):
+        held = head.base <= position < head.count
+        turn = replace(session.at(position), cached_terms=None) if held else None
+        cells[f"turn:{position}"] = _encode(turn)
+    for name in session.changes.cells - {"head"}:
+        cells[name] = _encode(_value(session, name))
+    cells["head"] = _encode(head)
+    return cells
+
+
+def mark_all_changed(session: Session) -> None:
+    session.changes.positions.update(range(session.head.base, session.head.count))
+    session.changes.cells.update(("head", "settings", "summary", "pins", "user", "contribution"))
+    session.changes.cells.update(f"vector:{arrival}" for arrival in session.vectors)
+    session.changes.cells.update(f"memory:{source}" for source in session.memory)
+
+
+def load(session_id: str, rules: Rules, cells: Mapping[str, bytes]) -> Session:
+    session = Session(session_id, rules)
+    if "head" not in cells:
+        return session
+    session.head = decode_head(cells["head"])
+    if session.head.schema > SCHEMA:
+        raise SetupError("A session was stored by a later release of Turnstream than this one.")
+    for name, value in cells.items():
+        if value != GONE and not name.startswith("turn:"):
+            _restore(session, name, value)
+    _restore_turns(session, cells)
+    if session.head.tokenizer != rules.tokenizer and session.turns:
+        _price_again(session)
+    return session
+
+
+def _value(session: Session, name: str) -> object:
+    kind, _, key = name.partition(":")
+    if kind == "vector":
+        return session.vectors.get(int(key))
+    if kind == "memory":
+        return session.memory.get(key)
+    return {
+        "settings": session.overrides,
+        "summary": session.summary,
+        "pins": session.retired_pins,
+        "contribution": session.contribution,
+        # Written once, for the stores' index of a user's sessions.
+        "user": session.head.user_id,
+    }[name]
+
+
+def _restore(session: Session, name: str, value: bytes) -> None:
+    kind, _, key = name.partition(":")
+    match kind:
+        case "vector":
+            session.vectors[int(key)] = _decode_vector(value)
+        case "memory":
+            session.memory[key] = decode_contribution(value)
+        case "settings":
+            session.overrides = msgspec.json.decode(value, type=Overrides)
+        case "summary":
+            session.summary = msgspec.json.decode(value, type=Summary)
+        case "pins":
+            session.retired_pins = msgspec.json.decode(value, type=list[Pin])
+        case "contribution":
+            session.contribution = decode_contribution(value)
+
+
+def _restore_turns(session: Session, cells: Mapping[str, bytes]) -> None:
+    """ClickHouse's retention may have taken the oldest, so read back to the first gap."""
+    head = session.head
+    position = head.count
+    while position > head.base and cells.get(f"turn:{position - 1}", GONE) != GONE:
+        position -= 1
+    head.base = position
+    head.start = max(head.start, position)
+    through = min(max(session.summary.through, position), head.count)
+    head.target = max(head.target, through)
+    session.summary = replace(session.summary, through=through)
+    session.turns = [decode_turn(cells[f"turn:{at}"]) for at in range(position, head.count)]
+    for at, turn in enumerate(session.turns, position):
+        session.weight += weigh(turn)
+        for turn_id in turn.ids():
+            session.positions[turn_id] = at
+
+
+def _price_again(session: Session) -> None:
+    head = session.head
+    for turn in session.turns:
+        head.history_tokens -= turn.tokens
+        turn.tokens = price_turn(turn, session.rules.count)
+        head.history_tokens += turn.tokens
+    head.tokenizer, head.calibration = session.rules.tokenizer, None
+    mark_all_changed(session)

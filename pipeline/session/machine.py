@@ -1,0 +1,282 @@
+"""Every transition of a session.
+
+- A record takes effect once: its position in Kafka, or its `turn_id`, shows a repeat.
+- `InvalidRecord` is raised before anything has changed.
+- Nothing here reads a clock. `now` is the wall clock, and an origin carries the record's time.
+- What a transition did is left in `session.changes`, for the caller to save and act on.
+"""
+
+from dataclasses import fields
+from typing import assert_never
+
+from msgspec.structs import asdict, replace
+
+from pipeline.records.content import Content
+from pipeline.records.errors import InvalidRecord
+from pipeline.records.events import Configure, End, Erase, Event, NewTurn, Origin, Revise
+from pipeline.records.jobs import Memory, Result
+from pipeline.records.timestamps import utc_day
+from pipeline.session import background, tools, voice
+from pipeline.session.annotation import annotate, turns_before
+from pipeline.session.compaction import compact, retire_oldest
+from pipeline.session.memory import UserHistory, current_entries
+from pipeline.session.placement import position_for
+from pipeline.session.state import SCHEMA, Changes, Head, Session
+from pipeline.session.turn import Turn
+
+NO_HISTORY = UserHistory()
+
+
+def apply(
+    session: Session, event: Event, origin: Origin, now: float, user: UserHistory = NO_HISTORY
+) -> None:
+    """`user` matters only for the event that first names the session's user."""
+    if _is_repeat(session.head, origin):
+        return
+    if not _belongs_to_the_erased(session, event, origin, user):
+        check(session, event)
+        if isinstance(event, Erase):
+            erase(session, origin.timestamp)
+        else:
+            _admit(session, event, origin, now, user)
+            _dispatch(session, event, origin)
+            compact(session)
+    _, latest = session.head.applied.get(origin.partition, (0, 0.0))
+    session.head.applied[origin.partition] = (origin.offset, max(latest, origin.timestamp))
+    session.changes.cells.add("head")
+
+
+def check(session: Session, event: Event) -> None:
+    owner = session.head.user_id
+    if event.user_id and owner and event.user_id != owner:
+        raise InvalidRecord("the session belongs to another user", "user_id")
+    if (
+        isinstance(event, Revise)
+        and event.turn_id not in session.positions
+        and not session.is_erased
+    ):
+        raise InvalidRecord("the session holds no such turn", "turn_id")
+
+
+def take_result(session: Session, result: Result) -> None:
+    background.take_result(session, result)
+    compact(session)
+
+
+def wake(session: Session, now: float) -> None:
+    """Let the wall clock run. Call it only when no earlier record is still on its way."""
+    head = session.head
+    if head.started is not None:
+        pass_time(session, now - head.skew)
+        if not head.closed and now >= head.seen_at + session.rules.idle_s:
+            _close(session)
+    session.changes.cells.add("head")
+
+
+def pass_time(session: Session, record_time: float) -> None:
+    """Fire the speech and tool timers that end by `record_time`."""
+    head = session.head
+    if record_time < next_timer(session):
+        return
+    if head.speech_until is not None and record_time >= head.speech_until:
+        voice.finish_speech(session)
+    head.open_calls = {turn: end for turn, end in head.open_calls.items() if end > record_time}
+    session.changes.needs_context = True
+    compact(session)
+
+
+def next_timer(session: Session) -> float:
+    head = session.head
+    soonest = min(head.open_calls.values()) if head.open_calls else float("inf")
+    return soonest if head.speech_until is None else min(soonest, head.speech_until)
+
+
+def next_wake(session: Session) -> float | None:
+    """When the session next needs `wake`, on the wall clock. None once it is closed and done."""
+    head = session.head
+    is_open = head.started is not None and not head.closed
+    idle = head.seen_at + session.rules.idle_s if is_open else float("inf")
+    # The extra millisecond keeps rounding from waking it just short of its timer.
+    soonest = min(next_timer(session) + head.skew + 0.001, background.next_retry(session), idle)
+    return None if soonest == float("inf") else soonest
+
+
+def erase(session: Session, until: float) -> None:
+    """Leave only what keeps old records and late results from bringing the session back."""
+    old, changes = session.head, session.changes
+    blank = Session(session.id, session.rules)
+    for field in fields(Session):
+        setattr(session, field.name, getattr(blank, field.name))
+    session.head = Head(
+        SCHEMA,
+        version=old.version,
+        applied=old.applied,
+        revision=old.revision + 1,
+        erased_until=max(until, old.erased_until),
+        closed=True,
+    )
+    erased_user = old.user_id or changes.erased_user
+    session.changes = Changes({"head"}, erased=True, erased_user=erased_user)
+
+
+def forget(session: Session, source: str) -> None:
+    """Drop what another session, now erased, gave to this one's memory."""
+    if session.memory.pop(source, None):
+        session.notes = None
+        session.changes.cells.update(("head", f"memory:{source}"))
+        session.changes.needs_context = True
+
+
+def _is_repeat(head: Head, origin: Origin) -> bool:
+    # An old offset with a newer time is from a topic that was deleted and made again.
+    offset, timestamp = head.applied.get(origin.partition, (-1, 0.0))
+    return origin.offset <= offset and origin.timestamp <= timestamp
+
+
+def _belongs_to_the_erased(
+    session: Session, event: Event, origin: Origin, user: UserHistory
+) -> bool:
+    if origin.timestamp < max(session.head.erased_until, user.erased_until):
+        return True
+    # Nor may an answer that was being written at the time bring the conversation back.
+    if isinstance(event, NewTurn):
+        return session.is_erased and bool(event.reply_to or event.body.results)
+    return session.is_erased and isinstance(event, Revise | End)
+
+
+def _admit(session: Session, event: Event, origin: Origin, now: float, user: UserHistory) -> None:
+    head = session.head
+    retire_oldest(session)
+    pass_time(session, origin.timestamp)
+    if head.started is None:
+        head.started = origin.timestamp
+    head.ended = max(head.ended, origin.timestamp)
+    head.seen_at, head.skew, head.closed = now, now - origin.timestamp, False
+    head.tokenizer = session.rules.tokenizer
+    if event.user_id and head.user_id is None:
+        head.user_id = event.user_id
+        session.memory, session.notes = current_entries(user), None
+        session.memory.pop(session.id, None)
+        session.changes.cells.update(["user", *(f"memory:{source}" for source in session.memory)])
+    session.changes.needs_context = True
+
+
+def _dispatch(session: Session, event: NewTurn | Revise | Configure | End, origin: Origin) -> None:
+    match event:
+        case NewTurn():
+            _add_turn(session, event, origin)
+        case Revise():
+            _revise(session, event)
+        case Configure():
+            given = {
+                key: value for key, value in asdict(event.overrides).items() if value is not None
+            }
+            if given.get("system", session.system) != session.system:
+                session.head.calibration = None
+            session.overrides, session.notes = replace(session.overrides, **given), None
+            session.changes.cells.add("settings")
+            session.changes.turn_ids += [event.turn_id] if event.turn_id else []
+        case End():
+            _close(session)
+        case _:
+            assert_never(event)
+
+
+def _add_turn(session: Session, event: NewTurn, origin: Origin) -> None:
+    head, turn = session.head, _new_turn(session, event, origin)
+    session.changes.turn_ids.append(turn.id)
+    spoken = event.voice if isinstance(turn.content, str) else None
+    if turn.calls or turn.results:
+        spoken = None
+    is_new = turn.id not in session.positions
+    if not (is_new or spoken):
+        return
+    head.arrivals += 1
+    if is_new:
+        head.last_turn_id = turn.id
+        _learn_from_usage(session, turn)
+        if turn.reply_to in session.positions and not (spoken and spoken.start_ms):
+            voice.split_off_unanswered(session, session.positions[turn.reply_to])
+    if spoken:
+        voice.add_speech(session, turn, spoken)
+        if turn.id in session.positions:
+            head.last_turn_id = session.at(session.positions[turn.id]).id
+        return
+    if turn.role == "user" and head.speech_until is not None:
+        voice.finish_speech(session)
+    _insert(session, turn)
+
+
+def _insert(session: Session, turn: Turn) -> None:
+    position = position_for(session, turn)
+    if turn.results:
+        tools.add_results(session, turn, position)
+        return
+    annotate(session, turn, turns_before(session, position), newest=position == session.head.count)
+    session.splice(position, 0, [turn])
+    if turn.calls:
+        tools.open_calls(session, position)
+
+
+def _new_turn(session: Session, event: NewTurn, origin: Origin) -> Turn:
+    turn_id = event.turn_id or f"{origin.partition}-{origin.offset}"
+    if event.turn_id is None and turn_id in session.positions:
+        turn_id += f"-{session.head.arrivals}"
+    return Turn(
+        id=turn_id,
+        role=event.role,
+        content=event.body.content,
+        calls=event.body.calls,
+        results=event.body.results,
+        arrival=session.head.arrivals,
+        sent=origin.timestamp,
+        partition=origin.partition,
+        ts=event.ts,
+        day=event.day or (utc_day(origin.timestamp) if origin.timestamp > 0 else ""),
+        name=event.name,
+        reply_to=event.reply_to,
+        usage=event.usage,
+        metadata=event.metadata,
+        interrupted=event.interrupted,
+    )
+
+
+def _learn_from_usage(session: Session, turn: Turn) -> None:
+    if turn.usage and (calibration := session.head.calibration):
+        scale = calibration.scale
+        calibration.note_usage(turn.reply_to, turn.usage.input)
+        if calibration.scale != scale:
+            session.notes = None
+
+
+def _revise(session: Session, event: Revise) -> None:
+    position = session.positions[event.turn_id]
+    old = session.at(position)
+    content: Content = event.content
+    removed = isinstance(content, str) and not content.strip()
+    turn = replace(old, original=old.raw_text, interrupted=event.interrupted, quiet=False)
+    if removed:
+        # It stays as a blank, so that its id is still known and what it answered stays answered.
+        tools.withdraw_calls(session, position)
+        turn.content, turn.calls, turn.results = "", (), ()
+    elif old.role == "tool" and old.results:
+        turn.results = (replace(old.results[0], content=content), *old.results[1:])
+    else:
+        turn.content = content
+    annotate(session, turn, turns_before(session, position), newest=False)
+    session.splice(position, 1, [turn])
+    tools.close_answered_calls(session)
+    session.changes.turn_ids.append(event.turn_id)
+
+
+def _close(session: Session) -> None:
+    head = session.head
+    pass_time(session, 1e18)
+    head.closed, head.floor = True, head.count
+    if head.user_id and session.rules.keeps_memory and head.remembered < head.count:
+        head.remembered, head.memory_due = head.count, True
+        head.pending.pop("memory", None)
+        # The user may be back before the job is.
+        if session.contribution is None:
+            facts = background.pinned_facts(session)
+            background.contribute(session, Memory(facts=facts, summary=session.summary.text))

@@ -1,0 +1,280 @@
+"""One session's state, and the only two ways in which its list of turns changes.
+
+A position counts from the session's first turn, and these always hold:
+
+    base <= start <= target <= count        base <= summary.through <= target
+
+Turns before `base` are no longer held. Those before `start` have left the window, and the rest are
+the ring. Those before `target` will leave as soon as the summary covers them.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from pipeline.records.events import Overrides
+from pipeline.records.inbound import Format, Strategy
+from pipeline.records.jobs import SummaryResult
+from pipeline.session.calibration import Calibration
+from pipeline.session.index import Index
+from pipeline.session.memory import Contribution
+from pipeline.session.pins import Pin, merge_pins
+from pipeline.session.rules import Rules
+from pipeline.session.turn import Turn
+
+JobKind = Literal["summary", "vectors", "memory"]
+
+
+class Pending(Struct, array_like=True):
+    """A job that has been asked for, and the session's count of arrivals at the time."""
+
+    asked_at: float
+    attempts: int
+    arrivals: int
+
+
+class Head(Struct, omit_defaults=True):
+    """The small part of a session that every change rewrites. It holds no conversation text."""
+
+    schema: int
+    version: int = 0
+    user_id: str | None = None
+    base: int = 0
+    start: int = 0
+    target: int = 0
+    count: int = 0
+    # Where the session last closed. Speech is neither joined nor sorted across it.
+    floor: int = 0
+    arrivals: int = 0
+    last_turn_id: str | None = None
+    history_tokens: int = 0
+    tokenizer: str = ""
+    calibration: Calibration | None = None
+    # The last topic that compaction has considered.
+    topic: int = 0
+    # The last offset and the latest timestamp applied from each partition of `chat.turns`.
+    applied: dict[int, tuple[int, float]] = {}
+
+    # On Kafka's record time
+    started: float | None = None
+    ended: float = 0.0
+    erased_until: float = 0.0
+    speech_until: float | None = None
+    open_calls: dict[str, float] = {}
+
+    # On the wall clock, which was `skew` ahead of record time at the last record
+    seen_at: float = 0.0
+    skew: float = 0.0
+    wake_at: float | None = None
+    closed: bool = False
+
+    # Background work
+    revision: int = 0
+    pending: dict[JobKind, Pending] = {}
+    vectorised: int = 0
+    vector_model: str = ""
+    remembered: int = 0
+    memory_due: bool = False
+
+
+class Summary(Struct, omit_defaults=True):
+    text: str = ""
+    through: int = 0
+    # Checksums of the summaries before it, to know one that a client sends back.
+    earlier: tuple[int, ...] = ()
+
+
+class Notes(NamedTuple):
+    """What a context says before its turns. `costs` are those of memory, summary and pins."""
+
+    blocks: tuple[str, ...] = ()
+    costs: tuple[int, int, int] = (0, 0, 0)
+    summary: str = ""
+    pins: tuple[Pin, ...] = ()
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.costs)
+
+
+@dataclass(slots=True)
+class Changes:
+    """What has happened to a session since it was last saved."""
+
+    cells: set[str] = field(default_factory=set)
+    positions: set[int] = field(default_factory=set)
+    needs_context: bool = False
+    turn_ids: list[str] = field(default_factory=list)
+    summaries: list[SummaryResult] = field(default_factory=list)
+    dropped_speech: list[str] = field(default_factory=list)
+    erased: bool = False
+    erased_user: str | None = None
+
+
+SCHEMA = 1
+
+
+@dataclass(slots=True)
+class Session:
+    id: str
+    rules: Rules
+    head: Head = field(default_factory=lambda: Head(SCHEMA))
+    overrides: Overrides = field(default_factory=Overrides)
+    turns: list[Turn] = field(default_factory=list)
+    summary: Summary = field(default_factory=Summary)
+    # By the turn's `arrival`.
+    vectors: dict[int, bytes] = field(default_factory=dict)
+    # From turns before `base`.
+    retired_pins: list[Pin] = field(default_factory=list)
+    # What the user's earlier sessions gave this one, and what it gives to later ones.
+    memory: dict[str, Contribution] = field(default_factory=dict)
+    contribution: Contribution | None = None
+    changes: Changes = field(default_factory=Changes)
+
+    # Worked out from the above, and never stored
+    positions: dict[str, int] = field(default_factory=dict)
+    weight: int = 0
+    index: Index | None = None
+    notes: Notes | None = None
+    left_pins: list[Pin] | None = None
+
+    @property
+    def strategy(self) -> Strategy:
+        return self.overrides.strategy or self.rules.strategy
+
+    @property
+    def format(self) -> Format:
+        return self.overrides.format or self.rules.format
+
+    @property
+    def system(self) -> str:
+        return self.rules.system if self.overrides.system is None else self.overrides.system
+
+    @property
+    def budget(self) -> int:
+        return self.overrides.budget or self.rules.budget
+
+    @property
+    def scale(self) -> float:
+        return self.head.calibration.scale if self.head.calibration else 1.0
+
+    @property
+    def room(self) -> int:
+        """The budget, in the tokens that `rules.count` counts."""
+        return int(self.budget / self.scale)
+
+    @property
+    def compacts(self) -> bool:
+        return self.strategy in ("hybrid", "summary")
+
+    @property
+    def is_erased(self) -> bool:
+        return self.head.closed and self.head.started is None
+
+    def at(self, position: int) -> Turn:
+        return self.turns[position - self.head.base]
+
+    def between(self, first: int, end: int | None = None) -> list[Turn]:
+        base = self.head.base
+        return self.turns[max(first - base, 0) : None if end is None else max(end - base, 0)]
+
+    def pins_of_left_turns(self) -> list[Pin]:
+        if self.left_pins is None:
+            self.left_pins = with_pins_of(self.between(0, self.head.start), self.retired_pins)
+        return self.left_pins
+
+    def splice(self, position: int, removed: int, added: Sequence[Turn]) -> None:
+        """Put `added` in place of `removed` turns, and void all that was made from those."""
+        head, first = self.head, position - self.head.base
+        for turn in self.turns[first : first + removed]:
+            self._let_go(turn)
+            head.history_tokens -= turn.tokens
+        self.turns[first : first + removed] = added
+        for turn in added:
+            self.weight += weigh(turn)
+            head.history_tokens += turn.tokens
+        shift = len(added) - removed
+        end = head.count + max(shift, 0) if shift else position + removed
+        head.count += shift
+        self.changes.positions.update(range(position, end))
+        for moved, turn in enumerate(self.between(position, end), position):
+            for turn_id in turn.ids():
+                self.positions[turn_id] = moved
+        if position < head.floor:
+            head.floor = max(position, head.floor + shift)
+        if position < max(head.target, head.remembered):
+            self._void_from(position, removed, shift)
+
+    def retire(self, end: int) -> None:
+        """Stop holding the turns before `end`. Their pins and their summary stay."""
+        head, leaving = self.head, self.between(0, end)
+        self.retired_pins = with_pins_of(leaving, self.retired_pins)
+        for turn in leaving:
+            self._let_go(turn)
+        del self.turns[: len(leaving)]
+        self.changes.positions.update(range(head.base, end))
+        self.changes.cells.update(("pins", "summary"))
+        head.base = end
+        head.start, head.target = max(head.start, end), max(head.target, end)
+        self.summary = Summary(
+            self.summary.text, max(self.summary.through, end), self.summary.earlier
+        )
+        self.index = self.notes = self.left_pins = None
+
+    def fork(self) -> "Session":
+        """A copy to try things on. It shares only what is never changed in place."""
+        twin = copy.copy(self)
+        twin.head, twin.changes = copy.deepcopy(self.head), Changes()
+        twin.turns, twin.positions = self.turns.copy(), self.positions.copy()
+        twin.vectors, twin.memory = self.vectors.copy(), self.memory.copy()
+        return twin
+
+    def _let_go(self, turn: Turn) -> None:
+        self.weight -= weigh(turn)
+        for turn_id in turn.ids():
+            self.positions.pop(turn_id, None)
+        if self.vectors.pop(turn.arrival, None):
+            self.changes.cells.add(f"vector:{turn.arrival}")
+
+    def _void_from(self, position: int, removed: int, shift: int) -> None:
+        head = self.head
+        if position < head.remembered:
+            head.remembered, self.contribution = 0, None
+            self.changes.cells.add("contribution")
+        if position < self.summary.through:
+            self.summary, self.notes = Summary("", head.base, self.summary.earlier), None
+            self.changes.cells.add("summary")
+        if position < head.start:
+            self.index = self.notes = self.left_pins = None
+        head.start, head.target = (
+            mark + shift if position + removed <= mark and position < mark else min(mark, position)
+            for mark in (head.start, head.target)
+        )
+        head.vectorised = min(head.vectorised, position)
+        head.revision += 1
+        head.pending.clear()
+
+
+def with_pins_of(turns: Sequence[Turn], held: list[Pin]) -> list[Pin]:
+    for turn in turns:
+        if turn.pins:
+            held = merge_pins(held, list(turn.pins))
+    return held
+
+
+def weigh(turn: Turn) -> int:
+    """About the bytes of memory that a turn takes, with its terms, index entries and vector."""
+    if turn.results or not isinstance(turn.content, str):
+        images = sum(len(image.data) + len(image.url) for image in turn.images())
+    else:
+        images = 0
+    text = turn.text
+    per_character = 5 if text.isascii() else 24
+    searched = min(len(text), 20_000)
+    spoken = sum(400 + 2 * len(segment.text) for segment in turn.segments)
+    unsearched = 2 * (len(text) - searched + len(turn.original or ""))
+    tags = sum(150 + len(key) + len(value) for key, value in (turn.metadata or {}).items())
+    return 1100 + per_character * searched + unsearched + images + spoken + tags

@@ -1,0 +1,88 @@
+"""Pairs tool results with their calls.
+
+A result carries a copy of its call, and a request shows a call only through its result. So neither
+can be sent alone, whatever leaves the window.
+"""
+
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from pipeline.records.content import ToolCall
+from pipeline.session.annotation import annotate, turns_before
+from pipeline.session.state import Session
+from pipeline.session.turn import Turn
+
+_REACH = 400
+
+
+def add_results(session: Session, turn: Turn, position: int) -> None:
+    """Put the results right after their call, unless the assistant has spoken since."""
+    turn, caller = _paired(session, turn, position)
+    if caller is not None and caller >= session.head.start:
+        since = session.between(caller + 1, position)
+        if all(other.role != "assistant" for other in since):
+            position = caller + 1 + len(list(takewhile(lambda other: other.results, since)))
+    turn = annotate(session, turn, turns_before(session, position), newest=False)
+    session.splice(position, 0, [turn])
+    close_answered_calls(session)
+
+
+def open_calls(session: Session, position: int) -> None:
+    """Wait for the results of the calls at `position`. Any that overtook them count."""
+    caller = session.at(position)
+    session.head.open_calls[caller.id] = caller.sent + session.rules.tool_timeout_s
+    for later, turn in enumerate(session.between(position + 1, position + _REACH), position + 1):
+        if any(result.call is None for result in turn.results):
+            paired, _ = _paired(session, turn, later)
+            annotate(session, paired, turns_before(session, later), newest=False)
+            session.splice(later, 1, [paired])
+    close_answered_calls(session)
+
+
+def withdraw_calls(session: Session, position: int) -> None:
+    """Remove the results of a removed turn's calls."""
+    caller = session.at(position).id
+    for later, turn in enumerate(session.between(position + 1, position + _REACH), position + 1):
+        results = tuple(result for result in turn.results if result.caller != caller)
+        if len(results) < len(turn.results):
+            emptied = replace(turn, results=results, original=turn.raw_text)
+            annotate(session, emptied, turns_before(session, later), newest=False)
+            session.splice(later, 1, [emptied])
+
+
+def close_answered_calls(session: Session) -> None:
+    for turn_id in list(session.head.open_calls):
+        position = session.positions.get(turn_id, -1)
+        unanswered = _unanswered(session, session.head.count, position)
+        if position < 0 or all(caller != position for caller, _ in unanswered):
+            del session.head.open_calls[turn_id]
+
+
+def _paired(session: Session, turn: Turn, position: int) -> tuple[Turn, int | None]:
+    """The turn with its results' calls filled in, and the position of the last caller."""
+    waiting: dict[str, list[tuple[int, ToolCall]]] = {}
+    for caller, call in _unanswered(session, position, position - _REACH):
+        waiting.setdefault(call.id, []).append((caller, call))
+    results, callers = [], []
+    for result in turn.results:
+        if result.call is None and (calls := waiting.get(result.call_id)):
+            caller, call = calls.pop(0)
+            callers.append(caller)
+            result = replace(result, call=call, caller=session.at(caller).id)
+        results.append(result)
+    return replace(turn, results=tuple(results)), max(callers, default=None)
+
+
+def _unanswered(session: Session, end: int, first: int) -> list[tuple[int, ToolCall]]:
+    first = max(first, end - _REACH, session.head.base)
+    calls: dict[str, list[tuple[int, ToolCall]]] = {}
+    for position, turn in enumerate(session.between(first, end), first):
+        for call in turn.calls:
+            # Models reuse ids, and a result is for the nearest turn that used its id.
+            same_turn = [found for found in calls.get(call.id, ()) if found[0] == position]
+            calls[call.id] = [*same_turn, (position, call)]
+        for result in turn.results:
+            if result.call and calls.get(result.call_id):
+                del calls[result.call_id][0]
+    return [found for with_one_id in calls.values() for found in with_one_id]
