@@ -5,7 +5,8 @@ import re
 from pipeline.session.terms import terms
 
 # A correction is short, or says so at the start or the end.
-_READ_AT_EACH_END = 1000
+_READ_AT_EACH_END = 500
+_CUES_AT_EACH_END = 6
 _MONTH = "jan(?:uary)?|feb(?:ruary)?|march|april|june|july|aug(?:ust)?|sept?(?:ember)?"
 _MONTH += "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 _NUMBER = r"\d{1,4}|two|three|four|five|six|seven|eight|nine|ten|twelve"
@@ -95,7 +96,9 @@ def _readable(text: str) -> str:
 
 
 def _hesitates_over_value(text: str) -> bool:
-    for cue in _HESITATION.finditer(text):
+    cues = list(_HESITATION.finditer(text))
+    del cues[_CUES_AT_EACH_END:-_CUES_AT_EACH_END]
+    for cue in cues:
         last_start = cue.end() + _SHORT_REACH.get(cue[0], _REACH)
         value = _VALUE.search(text, cue.end(), last_start + _REACH)
         if value and value.start() <= last_start:

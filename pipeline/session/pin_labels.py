@@ -21,7 +21,7 @@ _FAMILIES = {
     "transport": r"flights?|train|plate|航班|车次|列车|火车|车牌",
     "product": r"items?|sku|serial|model|型号|货号|序列号",
     "document": r"passport|licen[cs]e|身份证|护照",
-    "room": r"room|extension|房间|房号|分机",
+    "room": r"room|seat|extension|座位|房间|房号|分机",
 }
 _GENERIC = r"numbers?|no\.|codes?|ids?|pin|otp|[编单]号|号码|[\u4e00-\u9fff][码号]"
 _NAME = re.compile(

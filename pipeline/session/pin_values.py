@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from pipeline.session.pin_labels import Label, label_asked, label_before
 
-_MAY_HOLD_CODE = re.compile(r"[0-9０-９@]|[A-Z][A-Z]{3}")
+_MAY_HOLD_CODE = re.compile(r"[0-9０-９@]|[A-Z][A-Z][A-Z-]{2}")
 _CANDIDATE = re.compile(
     r"""(?<![A-Za-z0-9_])(?:
      (?P<link>https?://[!-~]{1,2000})
-    |(?P<email>\w[\w.+-]{0,63}@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){1,5})
+    |(?P<email>\w[\w.+'-]{0,63}@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){1,5})
     |(?P<moment>(?:19|20)\d\d[-/.][01]?\d[-/.][0-3]?\d(?:T[\d:.+Z-]{5,24})?
         |[0-3]?\d[-/.][0-3]?\d[-/.](?:19|20)\d\d
         |\d{1,2}(?::\d\d){1,2}(?:\ ?[ap]m)?)(?![\w]|-\d{3})
@@ -22,7 +22,8 @@ _CANDIDATE = re.compile(
         |[a-z]{1,2}\d[a-z\d]?(?:\ \d(?![ap]m|st|nd|rd|th)|\d)[a-z]{2})(?![\w-])
     |(?P<groups>(?:\+\d{1,3}[ -]?)?(?:[(（]\d{1,4}[)）]\ ?)?\d{1,12}
             (?:(?:[ .]|\ -\ )\d{2,12}|-\d{1,12}){1,6}
-        |\+\d{7,15}|[(（]\d{2,4}[)）]\ ?\d{6,8})(?![\w:@]|-\w)
+        |\+\d{7,15}|[(（]\d{2,4}[)）]\ ?\d{6,8})
+        (?![\w:@]|-\w|(?<=\ \d\d)\ ?(?:days|hours|minutes|weeks|items|times|[天件个次]))
     |(?P<code>
         [京津沪渝冀豫云辽黑湘皖鲁新苏浙赣鄂桂甘晋蒙陕吉闽贵粤青藏川宁琼]
             [A-Z]·?[A-Z\d]{5}[\dDF]?  # number plate
@@ -56,6 +57,7 @@ _UNIT = re.compile(
     re.IGNORECASE,
 )
 _CALLED_A_CODE = re.compile(r"(?:码[是为]?|code(?: is)?)[ :：]*$")
+_CURRENCY = re.compile(r"\.\d| ?(?:[元块万]|美元|dollars|pounds|euros)")
 _MONEY = re.compile(r"(?:[$£€¥￥] ?|\d\.)$")
 _UNSPEAKABLE = re.compile(r"[^AEIOUY]{5}|Q[^U]|[JVXZ][^AEIOUY]|[^AEIOUYNDR][JXQZ]")
 _SHOUTED = re.compile(r"(?!ID)[A-Z]{2} $")
@@ -111,7 +113,7 @@ def identifiers(text: str, asked: str) -> Iterator[Value]:
     candidates = [match for match in _CANDIDATE.finditer(text) if len(match[0]) > 2]
     del candidates[_CANDIDATES_AT_EACH_END:-_CANDIDATES_AT_EACH_END]
     for match in candidates:
-        if match.lastgroup == "link" or _is_quantity(match):
+        if match.lastgroup == "link" or (_is_quantity(match) and not _is_named(match, floor)):
             continue
         start, end = match.span()
         if match[0].isdigit():
@@ -148,6 +150,15 @@ def _is_quantity(match: re.Match[str]) -> bool:
     if value.isdigit():
         return len(value) < 9 and _UNIT.match(text, match.end()) is not None
     return _MEASURE.fullmatch(value) is not None
+
+
+def _is_named(match: re.Match[str], floor: int) -> bool:
+    """Whether what looks like a quantity is called an identifier, as in 订单88231天天没动静."""
+    text = match.string
+    if not match[0][:5].isdigit() or len(match[0]) < 5 or _CURRENCY.match(text, match.end()):
+        return False
+    label = label_before(text, match.start(), floor)
+    return label is not None and label.adjacent
 
 
 def _kind(match: re.Match[str], label: Label | None) -> str:
@@ -188,7 +199,7 @@ def _is_capital_code(match: re.Match[str], label: Label | None) -> bool:
         return True
     if label is None or _SHOUTING.match(text, match.end()):
         return False
-    if label.adjacent and len(value) >= 5:
+    if label.adjacent and (len(value) >= 5 or label.words.endswith(("code", "码"))):
         return not _SHOUTED.search(text, max(0, match.start() - 3), match.start())
     return label.family == "booking" and len(value) in (6, 8) and not text.isupper()
 

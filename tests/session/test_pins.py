@@ -67,6 +67,9 @@ def held_after(*turns):
         ("取件码是8-3-2041", ["取件码: 8-3-2041"]),
         ("验证码４８２０２０", ["验证码: ４８２０２０"]),
         ("车牌是京A12345", ["车牌: 京A12345"]),
+        ("我的订单88231天天没动静", ["订单: 88231"]),
+        ("My order 12345 12 days ago", ["order: 12345"]),
+        ("The promo code is SAVE", ["promo code: SAVE"]),
         ("我是金卡会员", ["membership: 金卡会员"]),
     ],
 )
@@ -87,6 +90,7 @@ def test_values_are_verbatim_and_labelled(text, expected):
         "https://example.com/img/a8f3c9e1b2.png",
         "预算是1000-2000元，每天走12345步",
         "我想3月15号到",
+        "这个订单12999元",
         "金卡会员有什么权益？",
     ],
 )

@@ -1,0 +1,96 @@
+"""Identifiers still verbatim in the request after 60 turns of small talk, through `replay`.
+
+The small talk is a stretch of the recall set in the same language. Also reports how much ordinary
+chat is pinned, and what finding and merging cost.
+"""
+
+import argparse
+import json
+import random
+import time
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from benchmarks.datasets import Record, load_all
+from pipeline.replay import Replay
+from pipeline.session.pins import Pin, find_pins, merge_pins
+from pipeline.settings import Settings
+
+TOKENIZER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SMALL_TALK_TURNS = 60
+KINDS = ("_id", "_ref", "username", "phone", "postcode", "email")
+
+
+def identifiers(conversation: Record) -> set[str]:
+    entities = conversation.get("entities", ())
+    return {entity["value"] for entity in entities if entity["kind"].endswith(KINDS)}
+
+
+def final_request(replay: Replay, session_id: str, turns: list[Record]) -> str:
+    for turn in turns:
+        record = {"session_id": session_id, "role": turn["role"], "content": turn["content"]}
+        contexts = replay.feed(json.dumps(record).encode())
+    del replay.sessions[session_id]
+    return msgspec.json.encode(contexts[-1].request).decode()
+
+
+def report_survival(folder: Path, settings: Settings, limit: int | None) -> None:
+    chance = random.Random(0)
+    kept: Counter[str] = Counter()
+    total: Counter[str] = Counter()
+    with Replay(settings) as replay:
+        for language in ("en", "zh"):
+            chats = [c for s in load_all(folder, f"recall_{language}_*").values() for c in s]
+            for name, conversations in load_all(folder, f"service_{language}_*").items():
+                for conversation in [c for c in conversations if identifiers(c)][:limit]:
+                    chat = chance.choice(chats)["turns"]
+                    start = chance.randrange(len(chat) - SMALL_TALK_TURNS)
+                    turns = conversation["turns"] + chat[start : start + SMALL_TALK_TURNS]
+                    request = final_request(replay, name, [t for t in turns if t["content"]])
+                    for value in identifiers(conversation):
+                        for group in (name, f"all {language}"):
+                            total[group] += 1
+                            kept[group] += value in request
+    print("| Set | Identifiers | Kept |\n|---|---|---|")
+    for group in sorted(total):
+        print(f"| {group} | {total[group]} | {kept[group] / total[group]:.1%} |")
+
+
+def report_cost(folder: Path) -> None:
+    print("\n| Set | Pins in 100 turns | µs a turn |\n|---|---|---|")
+    for name, conversations in (
+        load_all(folder, "recall_*") | load_all(folder, "service_*")
+    ).items():
+        pinned = turns = 0
+        started = time.process_time()
+        for conversation in conversations:
+            held: list[Pin] = []
+            asked = ""
+            for turn in conversation["turns"]:
+                text = turn["content"]
+                found = find_pins(text, role=turn["role"], turn_id=turn["id"], asked=asked)
+                held, asked = merge_pins(held, found), text
+                pinned += len(found)
+                turns += 1
+        microseconds = (time.process_time() - started) / turns * 1e6
+        print(f"| {name} | {100 * pinned / turns:.1f} | {microseconds:.0f} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Identifiers that survive compaction.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--budget", type=int, default=1000)
+    parser.add_argument("--limit", type=int, help="Conversations to take from each set.")
+    parser.add_argument("--vectors", action="store_true", help="Recall with vectors too (slow).")
+    arguments = parser.parse_args()
+    settings = Settings(budget=arguments.budget, tokenizer=TOKENIZER)
+    if not arguments.vectors:
+        settings = settings.model_copy(update={"recall_deadline_ms": 0})
+    report_survival(arguments.folder, settings, arguments.limit)
+    report_cost(arguments.folder)
+
+
+if __name__ == "__main__":
+    main()
