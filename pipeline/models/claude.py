@@ -1,6 +1,7 @@
 """One question to Claude, with a whole answer or a `ClaudeError` by the deadline."""
 
 import asyncio
+import logging
 import os
 import random
 import time
@@ -53,6 +54,9 @@ class Claude:
     ) -> None:
         import anthropic
 
+        # At debug level the SDK logs each request's body, which is conversation text.
+        for library in ("anthropic", "httpx2", "httpcore2"):
+            logging.getLogger(library).setLevel(logging.WARNING)
         self.model = model
         # The SDK would obey any `retry-after`, and does not retry an empty or truncated answer.
         self._client = anthropic.AsyncAnthropic(max_retries=0, timeout=deadline_s)

@@ -6,6 +6,7 @@ If that fails, or does not give the stock model's vectors, the folder holds only
 import logging
 import os
 import shutil
+import signal
 import sys
 import threading
 import traceback
@@ -85,20 +86,7 @@ def verify(model: SentenceTransformer, folder: Path) -> None:
         raise ValueError(f"a probe's cosine to the stock vector is {worst:.3f}")
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
-def main(name: str, folder: Path) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    warnings.simplefilter("ignore")
-    logging.disable()
-    try:
-        model = sentence_transformer(name, "cpu").float()
-    except SetupError as error:
-        print(error)
-        sys.exit(os.EX_UNAVAILABLE)
+def export(model: SentenceTransformer, folder: Path) -> None:
     try:
         convert(model, folder)
         verify(model, folder)
@@ -108,6 +96,23 @@ def main(name: str, folder: Path) -> None:
         for file in folder.iterdir():
             file.unlink()
         (folder / "failure.txt").write_text(traceback.format_exc(), encoding="utf-8")
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def main(name: str, folder: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    warnings.simplefilter("ignore")
+    logging.disable()
+    try:
+        export(sentence_transformer(name, "cpu").float(), folder)
+    except SetupError as error:
+        print(error)
+        sys.exit(os.EX_UNAVAILABLE)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The sentences of a conversation that could stand in a summary, and how much each promises."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _LABELLED = re.compile(r"([^:：]{1,30})(?:: |：)(.+)")
 _LABELS = {"user": ("User", "用户"), "assistant": ("Assistant", "助手")}
 _LONGEST = 50
 _SHORT_ANSWER = 6
+_SHORT_CORRECTION = 25
 
 _COURTESY = re.compile(
     r"\b(?:hi|hello|hey|(?:good)?bye|good (?:morning|afternoon|evening|night|luck)|cheers|welcome"
@@ -37,14 +39,19 @@ _COURTESY = re.compile(
     r"|[预]?祝[你您].{0,10}|还有(?:什么|其他|别的).{0,14}|没有?(?:其他|别的|什么)?(?:问题|需要)了"
     r"|(?:很高兴|乐意)[能为].{0,8}|有什么可以.{0,8}|应该(?:做)?的|太[好棒]了|欢迎.{0,8}|没有了"
 )
+_OPENER = re.compile(
+    r"(?:(?:hi|hello|ok|okay|great|sure|thanks|thank you"
+    r"|[你您]好|好[的吧嘞]|嗯+|收到|谢谢) ?[,，] ?)*",
+    re.IGNORECASE,
+)
 _COMMITMENT = re.compile(
     r"\b(?:prefer|rather|want|need|would like|[’']d like|decid|cho[os]+e|go with|i[’']ll take|must"
     r"|always|never|allerg|only|favou?rite|love|hate|don[’']t|do not|can[’']t|cannot|plan"
     r"|looking for|book|reserv|cancel|refund|confirm|deliver|ship|send|my (?:name|address|order))"
     r"|我(?:想|要|需要|打算|决定|选|叫|住)|喜欢|希望|偏好|不要|不能|不吃|必须|只能|过敏|预[订定约]"
-    r"|取消|退[款货]|确认|同意|就[选要定订这]|帮我|[送寄发]到|地址"
+    r"|取消|退[款货]|确认|同意|就[选要定订这]|帮我|[送寄发]到|地址是"
 )
-_DIGIT = re.compile(r"\d")
+_VALUE = re.compile(r"\d|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|(?:周|星期)[一二三四五六日天]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +109,7 @@ def spoken(lines: Sequence[Line], carried: Sequence[Sentence], chinese: bool) ->
         label = (_name(line) or _LABELS[line.role][chinese]) + ("：" if chinese else ": ")
         from_user = line.role == "user"
         parts = _parts(text, question if from_user else "")
-        found += [_sentence(part, label + part, from_user) for part in parts]
+        found += [_sentence(part, label + _OPENER.sub("", part, 1), from_user) for part in parts]
         asks = not from_user and parts and _is_question(parts[-1]) and _substance(parts[-1])
         question = parts[-1] if asks else ""
     return [sentence for sentence in found if sentence.promise]
@@ -118,7 +125,7 @@ def _parts(text: str, question: str) -> list[str]:
     size = size_of(whole)
     if question and 0 < size <= _SHORT_ANSWER and not _is_question(whole):
         return [f"({question}) {whole}"]
-    if size <= _LONGEST and is_correction(whole):
+    if size <= _SHORT_CORRECTION and is_correction(whole):
         return [whole]
     return list(_split(text))
 
@@ -162,16 +169,16 @@ def _sentence(text: str, line: str, from_user: bool) -> Sentence:
 def _promise(text: str, from_user: bool) -> float:
     substance = _substance(text)
     decides = _COMMITMENT.search(text.lower()) is not None or is_correction(text)
-    has_value = _DIGIT.search(text) is not None
+    has_value = _VALUE.search(text) is not None
     if substance < (0.5 if decides or has_value else 2):
         return 0
-    promise = min(substance, 6) ** 0.5
-    if from_user:
-        promise *= 3 if decides else 1.3
-    elif decides:
+    promise = math.sqrt(min(substance, 6))
+    if from_user and decides:
+        promise = 3 * max(promise, 2)  # "Make it Friday" matters, however short.
+    elif from_user or decides:
         promise *= 1.3
     if has_value:
         promise *= 1.5
     if _is_question(text):
         promise *= 0.6 if from_user else 0.3
-    return float(promise)
+    return promise

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ _DAMPING = 0.85
 # Embedding is nearly all of the cost, so only this many times what can be kept is embedded.
 _SHORTLIST = 1.6
 _SAME_MEANING = 0.85
+# Each is compared with every sentence kept. Real talk has a handful.
+_MOST_CORRECTIONS = 200
 _NUMBER = re.compile(r"\d+")
 _NOT_A_LETTER = re.compile(r"\W+")
 
@@ -43,16 +45,14 @@ def textrank(previous: str, lines: Sequence[Line], size: int, embed: Embed) -> s
     worth = np.array([_worth(sentences, index) for index in shortlist])
     scores = worth * np.sqrt(_centrality(similarity, worth))
 
-    corrections = _Corrections(sentences)
+    cued = [i for i, each in enumerate(sentences) if is_correction(each.text)][-_MOST_CORRECTIONS:]
     kept: set[int] = set()
     for row in np.argsort(-scores, kind="stable"):
         index = shortlist[row]
         alike = {shortlist[other] for other in np.flatnonzero(similarity[row] >= _SAME_MEANING)}
         if any(_restates(sentences, index, other) for other in alike & kept):
             continue
-        wanted = kept | corrections.chain(index)
-        if sum(sentences[each].size for each in wanted) <= size:
-            kept = wanted
+        kept = _add_if_all_fit(sentences, kept, _with_corrections(sentences, index, cued), size)
         if len(kept) >= count:
             break
     return "\n".join(sentences[index].line for index in sorted(kept))
@@ -65,8 +65,10 @@ def _without_repeats(sentences: list[Sentence]) -> list[Sentence]:
 
 
 def _worth(sentences: list[Sentence], index: int) -> float:
-    """Newer wins a close call, so that a full summary still moves on."""
-    return (sentences[index].promise + 0.1) * (0.8 + 0.2 * index / len(sentences))
+    """Shorter wins a close call, and so does newer, so that a full summary still moves on."""
+    sentence = sentences[index]
+    recency = 0.8 + 0.2 * index / len(sentences)
+    return (sentence.promise + 0.1) * recency / math.cbrt(sentence.size + 4)
 
 
 def _shortlist(sentences: list[Sentence], count: int, size: int) -> list[int]:
@@ -99,17 +101,23 @@ def _restates(sentences: list[Sentence], index: int, kept: int) -> bool:
     return set(_NUMBER.findall(sentence.text)) <= set(_NUMBER.findall(sentences[kept].text))
 
 
-class _Corrections:
-    def __init__(self, sentences: list[Sentence]) -> None:
-        self._sentences = sentences
-        self._cued = [i for i, sentence in enumerate(sentences) if is_correction(sentence.text)]
+def _with_corrections(sentences: list[Sentence], index: int, cued: list[int]) -> Iterator[int]:
+    """A sentence, whatever corrects it, whatever corrects that, and so on."""
+    group = [index]
+    yield index
+    for later in cued:
+        text = sentences[later].text
+        if later > index and any(corrects(text, sentences[each].text) for each in group):
+            group.append(later)
+            yield later
 
-    def chain(self, index: int) -> set[int]:
-        """A sentence, its last correction, the last correction of that, and so on."""
-        earlier = self._sentences[index].text
-        for later in reversed(self._cued):
-            if later <= index:
-                break
-            if corrects(self._sentences[later].text, earlier):
-                return {index} | self.chain(later)
-        return {index}
+
+def _add_if_all_fit(
+    sentences: list[Sentence], kept: set[int], group: Iterable[int], size: int
+) -> set[int]:
+    wanted = set(kept)
+    for index in group:
+        wanted.add(index)
+        if sum(sentences[each].size for each in wanted) > size:
+            return kept
+    return wanted
