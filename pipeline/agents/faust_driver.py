@@ -109,6 +109,7 @@ class _Connection(driver.AIOKafkaConsumerThread):
             heartbeat_interval_ms=500,
             rebalance_timeout_ms=20_000,
             request_timeout_ms=30_000,
+            metadata_max_age_ms=30_000,
             # A role that waits out an outage keeps its partitions: no other worker would do better.
             max_poll_interval_ms=2**31 - 1,
         )

@@ -228,6 +228,12 @@ async def test_a_worker_with_no_partitions_is_healthy(settings, topics):
 async def test_unequal_partition_counts_stop_the_stream(settings, topics):
     async with admin_client(settings) as admin:
         await admin.create_partitions({topics.turns: NewPartitions(3)})
+
+        async def has_grown():
+            (topic,) = await admin.describe_topics([topics.turns])
+            return len(topic["partitions"]) == 3
+
+        await eventually(has_grown)
     with pytest.raises(SetupError, match="same number of partitions"):
         await asyncio.wait_for(Worker(settings).run(), 30)
 
