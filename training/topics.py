@@ -58,8 +58,9 @@ OPENERS = {
     "zh": ["另外，", "对了，", "好的，", "谢谢。", "还有个问题，", "顺便问一下，"],
 }
 RETURNS = {"en": ["Back to what I asked earlier. "], "zh": ["回到刚才的事，"]}
-# A missed change costs little, but the rarer class needs a lower bar than even odds.
+# Changes are the rarer class, so the best F1 lies below even odds.
 THRESHOLD_LOGIT = -0.6
+# Below 1, this holds each language's weights close to the shared ones.
 OWN_SCALE = 0.5
 
 
@@ -146,7 +147,7 @@ def main() -> None:
         (map(without_markers, multiwoz), 1.0),
         (map(by_keyword, load(folder, "service_zh_multiwoz")), 1.0),
         (map(by_keyword, load(folder, "service_zh_crosswoz")), 1.0),
-        (map(by_chat, load(folder, "recall_zh_lifebench")), 0.3),
+        (map(by_chat, load(folder, "recall_zh_lifebench")), 1.0),
         (map(one_task, load(folder, "service_en_tau_retail")), 0.5),
         (map(one_task, load(folder, "tools_en_tau_airline")), 0.5),
         (strung_episodes(600), 0.3),

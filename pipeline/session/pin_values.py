@@ -1,6 +1,6 @@
 """Finds identifiers, membership levels and JSON fragments in text.
 
-Every repeat in these patterns is bounded, so the time taken is linear in the text.
+The patterns that search the text have only bounded repeats, so the time taken is linear.
 """
 
 import json
@@ -59,11 +59,12 @@ _UNIT = re.compile(
 _CALLED_A_CODE = re.compile(r"(?:码[是为]?|code(?: is)?)[ :：]*$")
 _CURRENCY = re.compile(r"\.\d| ?(?:[元块万]|美元|dollars|pounds|euros)")
 _MONEY = re.compile(r"(?:[$£€¥￥] ?|\d\.)$")
-_UNSPEAKABLE = re.compile(r"[^AEIOUY]{5}|Q[^U]|[JVXZ][^AEIOUY]|[^AEIOUYNDR][JXQZ]")
+# Runs of letters that English words do not have.
+_UNSPEAKABLE = re.compile(r"[^AEIOUY]{5}|Q[^U]|(?<!E)[JVXZ][^AEIOUYZL]|[^AEIOUYBCDNRSZ][JXQZ]")
 _SHOUTED = re.compile(r"(?!ID)[A-Z]{2} $")
 _SHOUTING = re.compile(r" [A-Z]{2}")
 _STREET = re.compile(r"(?: [A-Z][a-z]{1,20}){1,3} (?:St|Ave|Road|Rd|Boulevard|Blvd|Drive|Way|Lane)")
-_LIST_GAP = re.compile(r"[\s,，、/#*\"']*(?:and|or|和|或者?)?[\s#*\"']*")
+_LIST_GAP = re.compile(r"[\s,，、/#*\"']{0,12}(?:(?:and|or|和|或者?)[\s#*\"']{0,6})?")
 
 _TIERS = (
     r"(?:gold|silver|platinum|diamond|bronze|titanium|premium|elite|regular|basic|plus|prime"

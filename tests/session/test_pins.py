@@ -84,7 +84,7 @@ def test_values_are_verbatim_and_labelled(text, expected):
         "It cost $12999 in 2019-2020, or 15000 dollars.",
         "A 128GB iPhone15, a 24-hour pass and a 5000mAh battery since COVID-19",
         "THIS ORDER IS TERRIBLE AND NOBODY ANSWERS",
-        "That was AMAZING",
+        "That was AMAZING, I am EXCITED about the SUBJECT",
         "I ordered 250 pens",
         "Gold members get two bags, and I'm not a gold member.",
         "https://example.com/img/a8f3c9e1b2.png",
@@ -218,6 +218,11 @@ def test_a_huge_turn_gives_the_values_at_its_ends(filler):
     pins = found(text, spoken=True)
     assert {"QX-70418", "415-555-0132"} <= set(values(pins))
     assert len(pins) <= MOST_PER_TURN
+
+
+def test_distant_values_do_not_share_a_label():
+    text = f"order 5531{' ' * 30_000}then 77123"
+    assert lines(found(text)) == ["order: 5531", "code: 77123"]
 
 
 WORDS = ["order", "sorry", "it's", "not", "QX-70418", "QX-70419", "48202", "a@example.com", "是"]
