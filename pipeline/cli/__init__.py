@@ -1,0 +1,67 @@
+"""The `turnstream` command. Each subcommand is a module here, imported only when it runs."""
+
+import importlib
+import io
+import sys
+from typing import Any
+
+import click
+
+from pipeline.errors import SetupError
+
+COMMANDS = {
+    "replay": "Turn a file of records into contexts, with no servers.",
+    "clean": "Remove fillers, repeats and restarts from speech.",
+}
+_OWN_OPTIONS = ("-h", "--help", "--version")
+_INTERRUPTED = 130
+
+
+class _CannotRun(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0].startswith("-") and args[0] not in _OWN_OPTIONS:
+            from pipeline.cli.options import command_first
+
+            args = command_first(ctx, args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except SetupError as error:
+            raise _CannotRun(str(error)) from None
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        finally:
+            sys.stdout.flush()  # Here click can still keep a closed pipe quiet.
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="turnstream")
+def main() -> None:
+    """Keep the context of every live LLM conversation ready to send.
+
+    Every setting is a flag, a TURNSTREAM_* variable and a line in turnstream.toml.
+    `turnstream COMMAND --help` lists them.
+    """

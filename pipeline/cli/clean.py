@@ -1,0 +1,34 @@
+"""`turnstream clean`."""
+
+import sys
+
+import click
+
+from pipeline.cli.json_input import text_lines
+from pipeline.cli.options import with_settings
+from pipeline.settings import Settings
+
+
+@click.command()
+@click.argument("text", nargs=-1)
+@with_settings
+def command(settings: Settings, text: tuple[str, ...]) -> None:
+    """Remove fillers, repeats and restarts from speech.
+
+    Prints one line for each TEXT or, with none, for each line of standard input.
+    """
+    from pipeline.speech.cleaner import Cleaner
+
+    cleaner = Cleaner(settings.filler_words, settings.protected_words)
+    clean = cleaner.clean if settings.clean_speech else str
+    lines = text_lines(sys.stdin.buffer) if text in ((), ("-",)) else text
+    all_read = True
+    for number, line in enumerate(lines, 1):
+        try:
+            line.encode()
+        except UnicodeEncodeError:
+            print(f"line {number}: not UTF-8", file=sys.stderr)
+            line, all_read = "", False
+        print(clean(line.removesuffix("\n")), flush=True)
+    if not all_read:
+        sys.exit(1)

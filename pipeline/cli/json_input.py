@@ -1,0 +1,95 @@
+"""Splits a file into its JSON values: a value a line, or values laid out over many lines."""
+
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+
+from pipeline.errors import SetupError
+
+_GAP = re.compile(r"[\s,\ufeff]*")
+_MORE_FOLLOWS = ("[", "{", ",")
+_BLANK = " \t\n\ufeff\x1a"
+# A byte that is not UTF-8 is kept as it came, for its record to be refused or dead-lettered whole.
+_KEEP_BYTES = "surrogateescape"
+
+
+class Value(NamedTuple):
+    """`raw` may be anything but blank. `listed` marks an item of an array that fills the file."""
+
+    line: int
+    raw: bytes
+    listed: bool = False
+
+
+def text_lines(source: BinaryIO) -> Iterator[str]:
+    lines = io.TextIOWrapper(source, encoding="utf-8-sig", errors=_KEEP_BYTES)
+    first = lines.readline()
+    if "\0" in first[:8]:
+        raise SetupError("The input is not UTF-8 text: if it is UTF-16, save it as UTF-8.")
+    return itertools.chain([first] if first else [], lines)
+
+
+def parsed(raw: bytes) -> Any:
+    """The value, or None if it is not JSON."""
+    try:
+        return msgspec.json.decode(raw)
+    except (ValueError, msgspec.MsgspecError, RecursionError):
+        return None
+
+
+def values(source: BinaryIO) -> Iterator[Value]:
+    """JSON Lines are given as they arrive. Any other layout is read and checked whole first."""
+    lines = enumerate(text_lines(source), 1)
+    filled = ((number, line) for number, line in lines if line.strip(_BLANK))
+    head = list(itertools.islice(filled, 1))
+    if head and _may_open_a_document(head[0][1]):
+        head += itertools.islice(filled, 1)
+        if len(head) == 2 and not _is_a_broken_line_then_a_whole_one(head[0][1], head[1][1]):
+            (start, first), (following, second) = head
+            opening = "\n" * (start - 1) + first + "\n" * (following - start - 1) + second
+            yield from list(_document(opening + "".join(line for _, line in lines)))
+            return
+    for number, line in itertools.chain(head, filled):
+        yield Value(number, _bytes(line.strip(_BLANK)))
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors=_KEEP_BYTES)
+
+
+def _may_open_a_document(line: str) -> bool:
+    text = line.strip(_BLANK)
+    return text.startswith(("[", "{")) and text.endswith(_MORE_FOLLOWS)
+
+
+def _is_a_broken_line_then_a_whole_one(first: str, second: str) -> bool:
+    return first[0] == second[0] == "{" and parsed(_bytes(second)) is not None
+
+
+def _document(text: str) -> Iterator[Value]:
+    decoder = json.JSONDecoder()
+    position, line, counted, in_array = 0, 1, 0, False
+    while (position := _past_gap(text, position)) < len(text) or in_array:
+        if text.startswith("]" if in_array else "[", position):
+            position, in_array = position + 1, not in_array
+            continue
+        line, counted = line + text.count("\n", counted, position), position
+        try:
+            _, end = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            reason = "it ends early" if error.pos == len(text) else error.msg.removesuffix(" at")
+            raise SetupError(f"The input is not JSON at line {error.lineno}: {reason}.") from None
+        except (RecursionError, ValueError):
+            raise SetupError(f"The value at line {line} is too deep or too long.") from None
+        yield Value(line, _bytes(text[position:end]), in_array)
+        position = end
+
+
+def _past_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position

@@ -1,0 +1,167 @@
+"""Reads records from the files that `send` and `replay` take, and reports those refused."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+
+import click
+import msgspec
+
+from pipeline.cli.json_input import Value, parsed, values
+from pipeline.errors import SetupError
+from pipeline.records.decode import parse_json
+from pipeline.records.errors import InvalidRecord
+from pipeline.speech.vendors import VENDORS, SpeechAdapter
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_SHARED_BY_MESSAGES = ("user_id", "metadata")
+
+
+class Entry(NamedTuple):
+    place: str
+    line: int
+    record: bytes
+
+
+def file_options(command: _Command) -> _Command:
+    """FILE, `--session` and `--from`: the arguments of `RecordFile`."""
+    for decorate in (
+        click.option(
+            "--from",
+            "vendor",
+            type=click.Choice(VENDORS, case_sensitive=False),
+            help="FILE holds this speech recogniser's own events.",
+        ),
+        click.option("--session", metavar="ID", help="The session, where FILE names none."),
+        click.argument("file", type=click.Path(allow_dash=True)),
+    ):
+        command = decorate(command)
+    return command
+
+
+class RecordFile:
+    def __init__(self, file: str, session: str | None, vendor: str | None) -> None:
+        self.refused = 0
+        self._file = file
+        self._session = session
+        self._name = session or ("stdin" if file == "-" else Path(file).stem)
+        self._adapter = SpeechAdapter(vendor, self._name) if vendor else None
+        self._unnamed_conversations = 0
+
+    def refuse(self, place: str, reason: object) -> None:
+        self.refused += 1
+        print(f"{place}: {reason}", file=sys.stderr)
+
+    @contextmanager
+    def entries(self, show_progress: bool) -> Iterator[Iterator[Entry]]:
+        try:
+            source: Any = click.open_file(self._file, "rb")
+        except OSError as error:
+            raise SetupError(f"Cannot read {self._file}: {error.strerror}.") from None
+        with source:
+            if show_progress and self._file != "-" and Path(self._file).is_file():
+                with _progress(Path(self._file)) as track:
+                    yield track(self._read(source))
+            else:
+                yield self._read(source)
+
+    def _read(self, source: BinaryIO) -> Iterator[Entry]:
+        for value in values(source):
+            for place, record in self._records_of(value):
+                yield Entry(place, value.line, record)
+
+    def _records_of(self, value: Value) -> Iterator[tuple[str, bytes]]:
+        place, item = f"line {value.line}", parsed(value.raw)
+        if self._adapter:
+            yield from self._speech(self._adapter, place, value.raw, item)
+        elif _is_conversation(item):
+            yield from self._conversation(place, item)
+        elif _lacks_session(item) and (self._session or value.listed):
+            yield place, _encode({**item, "session_id": self._name})
+        else:
+            yield place, value.raw
+
+    def _speech(
+        self, adapter: SpeechAdapter, place: str, raw: bytes, item: Any
+    ) -> Iterator[tuple[str, bytes]]:
+        events = _numbered(place, "event", item) if isinstance(item, list) else [(place, item)]
+        for where, event in events:
+            try:
+                turns = adapter.turns(parse_json(raw) if item is None else event)
+            except InvalidRecord as error:
+                self.refuse(where, error)
+            else:
+                yield from ((where, _encode(turn)) for turn in turns)
+
+    def _conversation(self, place: str, item: Any) -> Iterator[tuple[str, bytes]]:
+        if isinstance(item, list) and all(map(_holds_messages, item)):
+            for where, conversation in _numbered(place, "conversation", item):
+                yield from self._conversation(where, conversation)
+            return
+        whole = {"messages": item} if isinstance(item, list) else item
+        shared = {key: whole[key] for key in _SHARED_BY_MESSAGES if key in whole}
+        session = self._next_name() if _lacks_session(whole) else whole["session_id"]
+        messages = _numbered(place, "message", whole["messages"])
+        if whole.get("system"):
+            messages.insert(0, (place, {"role": "system", "content": whole["system"]}))
+        for where, message in messages:
+            if _lacks_session(message):
+                message = {**shared, **message, "session_id": session}
+            yield where, _encode(message)
+
+    def _next_name(self) -> str:
+        self._unnamed_conversations += 1
+        count = self._unnamed_conversations
+        return self._name if count == 1 else f"{self._name}-{count}"
+
+
+def _encode(record: object) -> bytes:
+    try:
+        return msgspec.json.encode(record)
+    except RecursionError:
+        raise SetupError("The input is nested too deep to read.") from None
+
+
+def _numbered(place: str, noun: str, items: list[Any]) -> list[tuple[str, Any]]:
+    return [(f"{place}, {noun} {number}", item) for number, item in enumerate(items, 1)]
+
+
+def _is_conversation(item: object) -> bool:
+    if isinstance(item, list):
+        return any(isinstance(each, dict) or _holds_messages(each) for each in item)
+    return _holds_messages(item)
+
+
+def _holds_messages(item: object) -> bool:
+    if isinstance(item, dict):
+        return isinstance(item.get("messages"), list) and "role" not in item
+    return isinstance(item, list) and any(isinstance(each, dict) for each in item)
+
+
+def _lacks_session(item: Any) -> bool:
+    if not isinstance(item, dict) or item.get("session_id") is not None:
+        return False
+    erases_a_user = "user_id" in item and str(item.get("type")).strip().lower() == "erase"
+    return not erases_a_user
+
+
+@contextmanager
+def _progress(file: Path) -> Iterator[Callable[[Iterator[Entry]], Iterator[Entry]]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+    with file.open("rb") as source:
+        lines = sum(1 for _ in source)
+    columns = (BarColumn(), "{task.fields[records]:,} records", TimeRemainingColumn())
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task("", total=lines if lines > 1 else None, records=0)
+
+        def track(entries: Iterator[Entry]) -> Iterator[Entry]:
+            for count, entry in enumerate(entries, 1):
+                progress.update(task, completed=entry.line, records=count)
+                yield entry
+
+        yield track

@@ -1,0 +1,50 @@
+"""`turnstream replay`."""
+
+import sys
+
+import click
+import msgspec
+
+from pipeline.cli.options import with_settings
+from pipeline.cli.record_file import RecordFile, file_options
+from pipeline.records.errors import InvalidRecord
+from pipeline.records.outbound import Context
+from pipeline.settings import Settings
+
+
+@click.command()
+@file_options
+@with_settings
+def command(settings: Settings, file: str, session: str | None, vendor: str | None) -> None:
+    """Turn a file of records into contexts, with no servers.
+
+    FILE is JSON Lines of records, a JSON array of messages, or JSON Lines of {"messages": [...]},
+    and - is standard input. Contexts are printed as JSON Lines. A refused record goes to standard
+    error with its line, and makes the exit status 1.
+    """
+    from pipeline.replay import Replay
+
+    records = RecordFile(file, session, vendor)
+    place = ""
+
+    def report_dropped(reason: str) -> None:
+        print(f"{place}: speech dropped: {reason}", file=sys.stderr)
+
+    with (
+        records.entries(show_progress=sys.stderr.isatty() and not sys.stdout.isatty()) as entries,
+        Replay(settings, on_dropped_speech=report_dropped) as replay,
+    ):
+        for place, _, record in entries:
+            try:
+                _print(replay.feed(record))
+            except InvalidRecord as error:
+                records.refuse(place, error)
+        _print(replay.finish())
+    if records.refused:
+        sys.exit(1)
+
+
+def _print(contexts: list[Context]) -> None:
+    for context in contexts:
+        sys.stdout.buffer.write(msgspec.json.encode(context) + b"\n")
+    sys.stdout.buffer.flush()
