@@ -26,6 +26,8 @@ def variable_of(name: str) -> str:
 
 def load_settings(given: Mapping[str, Any], file: Path | None = None) -> Settings:
     """Raises `SetupError`, which says where the bad value is and never repeats a secret."""
+    if unknown := sorted(given.keys() - Settings.model_fields.keys()):
+        raise SetupError(f"There is no setting called {unknown[0]}.")
     file = file or _usual_file()
     written, variables = _read_file(file) if file else {}, _read_variables()
     values = {**written, **variables, **given}

@@ -10,8 +10,12 @@ import click
 from pipeline.errors import SetupError
 
 COMMANDS = {
+    "send": "Send a file of records to the pipeline.",
+    "tail": "Follow contexts as they are published.",
     "replay": "Turn a file of records into contexts, with no servers.",
     "clean": "Remove fillers, repeats and restarts from speech.",
+    "chat": "Chat with Claude through the pipeline.",
+    "erase": "Remove a session, or all of a user, from every store.",
 }
 _OWN_OPTIONS = ("-h", "--help", "--version")
 _INTERRUPTED = 130

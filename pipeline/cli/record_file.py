@@ -1,8 +1,10 @@
 """Reads records from the files that `send` and `replay` take, and reports those refused."""
 
+import io
+import select
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -55,17 +57,22 @@ class RecordFile:
         print(f"{place}: {reason}", file=sys.stderr)
 
     @contextmanager
-    def entries(self, show_progress: bool) -> Iterator[Iterator[Entry]]:
-        try:
-            source: Any = click.open_file(self._file, "rb")
-        except OSError as error:
-            raise SetupError(f"Cannot read {self._file}: {error.strerror}.") from None
-        with source:
-            if show_progress and self._file != "-" and Path(self._file).is_file():
-                with _progress(Path(self._file)) as track:
-                    yield track(self._read(source))
-            else:
-                yield self._read(source)
+    def entries(
+        self, show_progress: bool, before_waiting: Callable[[], None] | None = None
+    ) -> Iterator[Iterator[Entry]]:
+        """`before_waiting` is called whenever a pipe has nothing more to give for now."""
+        with ExitStack() as opened:
+            try:
+                source: Any = opened.enter_context(click.open_file(self._file, "rb"))
+            except OSError as error:
+                raise SetupError(f"Cannot read {self._file}: {error.strerror}.") from None
+            is_file = self._file != "-" and Path(self._file).is_file()
+            if before_waiting and not is_file:
+                source = _Pipe(source, before_waiting)
+            entries = self._read(source)
+            if show_progress and is_file:
+                entries = opened.enter_context(_progress(Path(self._file)))(entries)
+            yield entries
 
     def _read(self, source: BinaryIO) -> Iterator[Entry]:
         for value in values(source):
@@ -115,6 +122,21 @@ class RecordFile:
         self._unnamed_conversations += 1
         count = self._unnamed_conversations
         return self._name if count == 1 else f"{self._name}-{count}"
+
+
+class _Pipe(io.RawIOBase):
+    def __init__(self, source: io.BufferedReader, before_waiting: Callable[[], None]) -> None:
+        self._source = source
+        self._before_waiting = before_waiting
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        with suppress(io.UnsupportedOperation):
+            if not select.select([self._source], [], [], 0)[0]:
+                self._before_waiting()
+        return self._source.read1(size)
 
 
 def _encode(record: object) -> bytes:

@@ -1,0 +1,146 @@
+"""The client itself."""
+
+import asyncio
+import uuid
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack
+from typing import Any, Self
+
+import msgspec
+
+from pipeline.client.answers import answer_records, as_builtins
+from pipeline.client.connection import TurnWriter, following, key_of, require_topics, writing
+from pipeline.client.context import Context
+from pipeline.client.responder import Responder
+from pipeline.client.waiting import Waiters
+from pipeline.configuration import load_settings
+from pipeline.records.decode import decode
+from pipeline.records.errors import InvalidRecord
+from pipeline.records.events import Configure, EraseUser, Event, NewTurn
+from pipeline.settings import Settings
+from pipeline.stores.kafka import Topics
+
+_ASK_AGAIN_S = 5
+_encode = msgspec.json.Encoder(enc_hook=as_builtins).encode
+
+
+class Client:
+    """Use it in `async with`. Tasks may share one.
+
+    Keywords are settings, such as `kafka_brokers="kafka:9092"`. The rest come from `TURNSTREAM_*`
+    variables and `turnstream.toml`. A bad setting, or no pipeline to reach, raises `SetupError`.
+    """
+
+    def __init__(self, _settings: Settings | None = None, /, **settings: Any) -> None:
+        self._settings = load_settings({**dict(_settings or {}), **settings})
+        self._topics = Topics(self._settings.namespace)
+        self._resources = AsyncExitStack()
+        self._opened: TurnWriter | None = None
+        self._waiters = Waiters(self._topics)
+        self._watching: asyncio.Task[None] | None = None
+        self._starting_to_watch = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        self._opened = await self._resources.enter_async_context(writing(self._settings))
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._opened = self._watching = None
+        await self._resources.aclose()
+
+    async def send(self, record: Mapping[str, Any]) -> None:
+        """Send a record of any type, and return once Kafka has it.
+
+        Raises `InvalidRecord` for one that is malformed. Waits for as long as Kafka is down.
+        """
+        await _send_together(self._writer, [record])
+
+    async def send_and_wait(self, turn: Mapping[str, Any], *, timeout_s: float = 30) -> Context:
+        """Send a turn, and return the first context that includes it.
+
+        Raises `InvalidRecord` if the pipeline refuses it, and `TimeoutError` after `timeout_s`.
+        """
+        event, value = _checked(turn)
+        if not isinstance(event, NewTurn | Configure) or event.turn_id is None:
+            raise InvalidRecord("only a turn can be waited for", "type")
+        record = self._writer.prepare(event.session_id, value)
+        async with asyncio.timeout(timeout_s):
+            watching = await self._watch()
+            with self._waiters.expect(event.session_id, event.turn_id, value) as waiter:
+                await self._writer.write([record])
+                ends: list[asyncio.Future[Any]] = [waiter.outcome, watching]
+                while not any(end.done() for end in ends):
+                    done, _ = await asyncio.wait(
+                        ends, timeout=_ASK_AGAIN_S, return_when=asyncio.FIRST_COMPLETED
+                    )
+                    # After a crash a context may not list the turn. A repeat is only listed
+                    # again, unless the session is gone: then it would bring the text back.
+                    if not (done or waiter.saw_erasure):
+                        await self._writer.write([record])
+                if not waiter.outcome.done():
+                    raise RuntimeError("the client is closed") from _failure_of(watching)
+                return waiter.outcome.result()
+
+    async def respond(
+        self,
+        handler: Callable[[Context], Awaitable[object]],
+        *,
+        group: str = "responders",
+        concurrency: int = 32,
+    ) -> None:
+        """Call `handler` for each turn that awaits an answer, and send what it returns.
+
+        It may return an SDK's response, a message, text, a list of these, or None for no answer.
+        If it raises, it is called again later. Responders in one `group` share the sessions, and
+        each serves up to `concurrency` at a time. Runs until it is cancelled.
+        """
+        if concurrency < 1:
+            raise ValueError("concurrency must be at least 1")
+        writer = self._writer
+
+        async def answer(context: Context) -> str | None:
+            session_id, reply_to = context["session_id"], context["reply_to"] or ""
+            records = answer_records(await handler(context), session_id, reply_to)
+            await _send_together(writer, records)
+            return records[-1]["turn_id"] if records else None
+
+        await require_topics(self._settings, self._topics.context)
+        await Responder(self._settings, answer, group, concurrency).run()
+
+    @property
+    def _writer(self) -> TurnWriter:
+        if self._opened is None:
+            raise RuntimeError("use the client inside `async with Client() as client`")
+        return self._opened
+
+    async def _watch(self) -> asyncio.Task[None]:
+        async with self._starting_to_watch:
+            if self._watching is None:
+                reader = following(self._settings, self._topics.context, self._topics.dead_letters)
+                consumer = await self._resources.enter_async_context(reader)
+                self._watching = asyncio.create_task(self._waiters.watch(consumer))
+                self._resources.callback(self._watching.cancel)
+            return self._watching
+
+
+async def _send_together(writer: TurnWriter, records: Iterable[Mapping[str, Any]]) -> None:
+    checked = map(_checked, records)
+    await writer.write([writer.prepare(key_of(event), value) for event, value in checked])
+
+
+def _checked(record: Mapping[str, Any]) -> tuple[Event | EraseUser, bytes]:
+    """A turn with no id gets one, so that sending it again after a failure cannot double it."""
+    try:
+        value = _encode(record)
+    except (TypeError, ValueError, RecursionError) as error:
+        reason = "not Unicode text" if isinstance(error, UnicodeError) else str(error)
+        raise InvalidRecord(reason) from None
+    event = decode(value)
+    if isinstance(event, NewTurn | Configure) and event.turn_id is None and "role" in record:
+        value = _encode({**record, "turn_id": uuid.uuid4().hex})
+        event = decode(value)
+    return event, value
+
+
+def _failure_of(task: asyncio.Task[None]) -> BaseException | None:
+    return None if task.cancelled() else task.exception()

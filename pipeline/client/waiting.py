@@ -1,0 +1,62 @@
+"""Matches contexts and dead letters with the turns that callers wait on."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, ConsumerRecord
+
+from pipeline.client.context import Context, turn_ids_of
+from pipeline.records.errors import InvalidRecord
+from pipeline.records.outbound import DeadLetter
+from pipeline.stores.kafka import Topics
+
+
+@dataclass(eq=False)
+class Waiter:
+    turn_id: str
+    record: bytes
+    outcome: asyncio.Future[Context] = field(default_factory=asyncio.Future)
+    saw_erasure: bool = False
+
+
+class Waiters:
+    def __init__(self, topics: Topics) -> None:
+        self._topics = topics
+        self._of_session: dict[bytes, set[Waiter]] = {}
+
+    @contextmanager
+    def expect(self, session_id: str, turn_id: str, record: bytes) -> Iterator[Waiter]:
+        key, waiter = session_id.encode(), Waiter(turn_id, record)
+        self._of_session.setdefault(key, set()).add(waiter)
+        try:
+            yield waiter
+        finally:
+            self._of_session[key].remove(waiter)
+            if not self._of_session[key]:
+                del self._of_session[key]
+
+    async def watch(self, consumer: AIOKafkaConsumer) -> None:
+        while True:
+            for records in (await consumer.getmany(timeout_ms=1000)).values():
+                for record in records:
+                    # Another producer's record on these topics answers nobody.
+                    with suppress(msgspec.MsgspecError, UnicodeDecodeError):
+                        if record.topic == self._topics.context:
+                            self._take_context(record)
+                        elif record.value and self._of_session:
+                            self._take_refusal(msgspec.json.decode(record.value, type=DeadLetter))
+
+    def _take_context(self, record: ConsumerRecord) -> None:
+        for waiter in self._of_session.get(record.key, ()):
+            if record.value is None:
+                waiter.saw_erasure = True
+            elif not waiter.outcome.done() and waiter.turn_id in turn_ids_of(record):
+                waiter.outcome.set_result(msgspec.json.decode(record.value))
+
+    def _take_refusal(self, letter: DeadLetter) -> None:
+        for waiter in self._of_session.get(letter.session_id.encode(), ()):
+            if not waiter.outcome.done() and waiter.record == letter.original:
+                waiter.outcome.set_exception(InvalidRecord(letter.reason, letter.field))
