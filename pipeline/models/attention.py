@@ -16,6 +16,7 @@ from pipeline.session.terms import terms
 _WINDOW = 512
 # A decoder parks spare attention on its first token, which must not belong to a turn.
 _HEADING = "Conversation:\n"
+_CUE = "Question: "
 _CHARACTERS_A_TOKEN = 16
 
 
@@ -54,7 +55,7 @@ class AttentionRanker:
             self.load()
             question, question_tokens = self._clip(question, self._window // 8, keep_end=True)
             turns = [self._clip(candidate, self._window // 4) for candidate in candidates]
-            room = self._window - question_tokens - 16
+            room = self._window - question_tokens - len(_HEADING + _CUE)
             return [
                 float(score)
                 for group in _groups(turns, room)
@@ -75,9 +76,10 @@ class AttentionRanker:
         import torch
 
         history = _HEADING + "".join(f"{turn}\n" for turn in turns)
+        prompt = _CUE + question
         inputs = self._tokenizer(
             history,
-            question,
+            prompt,
             truncation="only_first",
             max_length=self._window,
             return_offsets_mapping=True,
@@ -85,24 +87,29 @@ class AttentionRanker:
         )
         spans = inputs.pop("offset_mapping")[0].tolist()
         ends = list(accumulate((len(turn) + 1 for turn in turns), initial=len(_HEADING)))
-        # Special tokens, punctuation and stop words soak up attention whatever is asked.
-        askers, keys, owners = [], [], []
-        for token, (side, (start, end)) in enumerate(
-            zip(inputs.sequence_ids(), spans, strict=True)
-        ):
-            if side == 1 and terms(question[start:end]):
-                askers.append(token)
+        asking, idle, keys, owners = [], [], [], []
+        for token, side in enumerate(inputs.sequence_ids()):
+            start, end = spans[token]
+            if side == 1 and end > len(_CUE) and terms(prompt[start:end]):
+                asking.append(token)
+            elif side == 1:
+                idle.append(token)
+            # Special tokens, punctuation and stop words soak up attention whatever is asked.
             elif side == 0 and end > len(_HEADING) and terms(history[start:end]):
                 keys.append(token)
                 owners.append(bisect_left(ends, end) - 1)
-        if not askers or not keys:
+        if not asking or not keys:
             return np.zeros(len(turns))
         with torch.inference_mode():
             output = self._model(**inputs.to(self._model.device), output_attentions=True)
-        attention = output.attentions[-1][0].mean(dim=0).cpu().numpy()[np.ix_(askers, keys)]
+        attention = output.attentions[-1][0].mean(dim=0).cpu().numpy()[:, keys]
         # As multiples of the average token's attention, windows of any length compare.
         shares = attention / np.maximum(attention.mean(axis=1, keepdims=True), 1e-12)
-        return np.bincount(owners, shares.mean(axis=0), len(turns)).astype(np.float64)
+        # What the question's empty words attend to is the model's habit, such as nearness.
+        pull = shares[asking].mean(axis=0) / (shares[idle].mean(axis=0) + 1e-3)
+        # A sum favours long turns and a mean short ones. The root lies between.
+        lengths = np.maximum(np.bincount(owners, minlength=len(turns)), 1)
+        return np.asarray(np.bincount(owners, pull, len(turns)) / np.sqrt(lengths))
 
 
 def _groups(turns: list[tuple[str, int]], room: int) -> Iterator[list[str]]:

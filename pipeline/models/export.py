@@ -55,7 +55,8 @@ class _IdsToVectors(torch.nn.Module):
 def convert(model: SentenceTransformer, folder: Path) -> None:
     tokenizer = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
     tokenizer.no_padding()
-    tokenizer.enable_truncation(model.max_seq_length)
+    if model.max_seq_length:
+        tokenizer.enable_truncation(model.max_seq_length)
     tokenizer.save(str(folder / TOKENIZER), pretty=False)
 
     with TemporaryDirectory(dir=folder) as scratch:

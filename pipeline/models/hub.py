@@ -1,5 +1,6 @@
 """Loads PyTorch models by name or folder. The libraries take seconds to import: only on use."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -13,13 +14,13 @@ if TYPE_CHECKING:
 @contextmanager
 def loading(kind: str, model: str) -> Iterator[None]:
     """Show downloads and nothing else, and turn a failure into one sentence."""
-    import huggingface_hub.utils
     import transformers
+    from huggingface_hub.utils.tqdm import enable_progress_bars
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    huggingface_hub.logging.set_verbosity_error()
-    huggingface_hub.utils.enable_progress_bars()
+    for library in ("huggingface_hub", "sentence_transformers", "transformers"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    enable_progress_bars()
     try:
         yield
     except Exception as error:

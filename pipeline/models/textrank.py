@@ -87,7 +87,7 @@ def _centrality(similarity: NDArray[np.float32], worth: NDArray[np.float64]) -> 
     """PageRank whose random jumps favour sentences by their worth."""
     steps = similarity / np.maximum(similarity.sum(axis=0), 1e-9)
     jumps = worth / worth.sum()
-    rank = jumps
+    rank: NDArray[np.float64] = jumps
     for _ in range(30):
         rank = (1 - _DAMPING) * jumps + _DAMPING * (steps @ rank)
     return rank
