@@ -9,7 +9,7 @@ from random import Random
 
 import jieba
 
-from pipeline.speech.tokens import tokenize
+from pipeline.speech.tokens import tokenize, word_set
 
 # None marks text whose label is unknown, which the loss ignores.
 Piece = tuple[str, bool | None]
@@ -33,11 +33,11 @@ _ALTERNATIVES = [
         "address postcode email price name",
     )
 ]
-_OPENS_PHRASE = frozenset("the a an my your to from in on at for with".split())
-_INTENSIFIERS = frozenset("really so super totally very completely just way".split())
+_OPENS_PHRASE = word_set("the a an my your to from in on at for with")
+_INTENSIFIERS = word_set("really so super totally very completely just way")
 _CHINESE_CUES = ("不对", "不对", "哦不", "啊不对", "哦不对", "说错了", "我是说", "不是")
 _CHINESE_FILLERS = {"那个": 6, "这个": 2, "就是": 6, "就是说": 1, "那啥": 0.2, "怎么说呢": 0.2}
-_CONNECTIVES = frozenset("所以 但是 因为 而且 后来 最后 还有 其实 结果 反正 如果".split())
+_CONNECTIVES = word_set("所以 但是 因为 而且 后来 最后 还有 其实 结果 反正 如果")
 
 
 def _noise(*parts: str) -> list[Piece]:

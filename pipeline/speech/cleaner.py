@@ -1,5 +1,6 @@
 """Removes spoken noise from a turn, by deletion alone. When in doubt, a word stays."""
 
+import re
 from collections.abc import Container, Sequence
 
 from pipeline.speech import guards, repairs, rules
@@ -8,6 +9,7 @@ from pipeline.speech.tokens import TAG, Phrases, Token, join, tokenize
 
 # About ten minutes of speech. Longer text gets the rules alone, so that it cannot stall a worker.
 LONGEST_TAGGED = 2000
+_TAG_AND_SPACE = re.compile(rf"(?<= )(?:{TAG.pattern}) |{TAG.pattern}", TAG.flags)
 
 
 class Cleaner:
@@ -22,7 +24,7 @@ class Cleaner:
         from pipeline.speech.tagger import shipped
 
         tagger = shipped()
-        text = TAG.sub("", text).strip()
+        text = _TAG_AND_SPACE.sub("", text).strip()
         tokens = tokenize(text)
         written = [token.text for token in tokens]
         language = self.apply_rules(tokens, tagger.features.words)

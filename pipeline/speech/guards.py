@@ -3,20 +3,19 @@
 import re
 from itertools import groupby
 
-from pipeline.speech.tokens import Token
+from pipeline.speech.tokens import Token, word_set
 
-_NUMERALS = frozenset(
-    [
-        *"零〇一二三四五六七八九十百千万萬亿億两兩幺洞拐勾壹贰叁肆伍陆柒捌玖拾佰仟杠",
-        *"""zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-        fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty
-        ninety hundred thousand million billion nought niner double triple half
-        second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
-        fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth
-        dot dash hyphen slash underscore minus
-        alpha alfa bravo charlie delta echo foxtrot juliet kilo lima oscar papa quebec romeo sierra
-        tango victor whiskey x-ray yankee zulu""".split(),
-    ]
+# With the words that spell out a code or an address.
+_NUMERALS = frozenset("零〇一二三四五六七八九十百千万萬亿億两兩幺洞拐勾壹贰叁肆伍陆柒捌玖拾佰仟杠")
+_NUMERALS |= word_set(
+    """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty
+    ninety hundred thousand million billion nought niner double triple half
+    second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
+    fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth
+    dot dash hyphen slash underscore minus
+    alpha alfa bravo charlie delta echo foxtrot juliet kilo lima oscar papa quebec romeo sierra
+    tango victor whiskey x-ray yankee zulu"""
 )
 # Words by themselves, but part of a code beside another part: "oh oh seven", "a a b".
 _AMBIGUOUS = frozenset({"oh", "a", "i", "one", "一"})
@@ -46,7 +45,7 @@ def _is_value(token: Token, shouted: bool) -> bool:
     return (
         len(token.key) == 1
         or not _PLAIN_WORD.fullmatch(token.key)
-        or (token.text.isupper() and not shouted)
+        or (token.text.isupper() and not shouted and not token.text.startswith("I-I"))
         or ("-" in token.key and not _NUMERALS.isdisjoint(token.key.split("-")))
     )
 
@@ -73,7 +72,8 @@ def _lock_doubled_names(tokens: list[Token]) -> None:
     """王丽丽 and 西站站前 are names, not stutters."""
     for index in range(1, len(tokens) - 1):
         first, second = tokens[index], tokens[index + 1]
-        if first.is_han and first.key == second.key and first.key not in "我你他她这那":
+        if first.is_han and first.key == second.key and first.key not in "我你他她这那就在去到":
             lead = "".join(token.key for token in tokens[max(0, index - 5) : index])
-            if first.key in _PLACES or lead[-1] in _SURNAMES or _INTRODUCES_NAME.search(lead):
+            in_place_name = any(token.key in _PLACES for token in tokens[index + 1 : index + 4])
+            if in_place_name or lead[-1] in _SURNAMES or _INTRODUCES_NAME.search(lead):
                 first.locked = second.locked = True

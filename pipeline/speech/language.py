@@ -5,16 +5,16 @@ from collections.abc import Container
 from enum import Enum, auto
 
 from pipeline.speech.rules import is_hesitation
-from pipeline.speech.tokens import Token
+from pipeline.speech.tokens import Token, word_set
 
 _KANA_OR_HANGUL = re.compile("[\u3041-\u30fa\uff66-\uff9d\uac00-\ud7a3]")
 # Frequent in German, Dutch, Nordic and Romance speech, and rare in English.
-_FOREIGN = frozenset(
+_FOREIGN = word_set(
     """aber auch auf bin bitte das dem den der dich ein eine einen es geht halb ich ihr ist ja mich
     mit nein nicht sie sind uhr und uns wir zu zum acht neun zehn eins zwei drei vier sechs sieben
     com da de dois duas ela ele em eu foi isso mais meu minha na nao os para por que quero sim tem
     tenho uma el los las una con est et je les nous pas une vous il che di een het ik niet zijn
-    det jeg og ikke""".split()
+    det jeg og ikke"""
 )
 
 

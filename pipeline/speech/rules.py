@@ -1,9 +1,8 @@
 """The deletions that need no model: hesitation sounds, broken-off words and plain stutters."""
 
 import re
-from itertools import pairwise
 
-from pipeline.speech.tokens import Token
+from pipeline.speech.tokens import Token, word_set
 
 _HESITATION = re.compile(r"u+h+m*|u+m+|e+rm+|er|a+h+|hm+|mm+|emm+|呃|嗯")
 _ONLY_A_SOUND = re.compile(r"u+h+m*|u+m{2,}|erm+")
@@ -14,11 +13,12 @@ _COMPOUNDS = frozenset(
     {("uh", "huh"), ("uh", "oh"), ("um", "hum"), ("um", "hmm"), ("mm", "hmm"), ("mm", "hm")}
     | {("mm", "mm"), ("ah", "ha"), ("嗯", "哼"), ("呃", "逆")}
 )
-_NEVER_DOUBLED = frozenset("i i'm i'd i've i'll we we're the a an my and but it's 我".split())
+_NEVER_DOUBLED = word_set("i i'm i'd i've i'll we we're the a an my and but it's 我")
+_REFUSALS = word_set("不是 不要 不用 没有")
 _STAMMER = re.compile(r"(?:([b-df-hj-np-tv-z]h?|i)-)+(?=\1)", re.IGNORECASE)
-_STAMMERED_WORDS = frozenset(
+_STAMMERED_WORDS = word_set(
     """i i'm i'd we what when where why who which want was the this that they there but can could
-    my need please should do did have just sorry thanks""".split()
+    my need please should do did have just sorry thanks"""
 )
 
 
@@ -36,7 +36,7 @@ def mark_fillers(tokens: list[Token], *, language_is_sure: bool) -> None:
             token.is_han or token.ends_clause or _ONLY_A_SOUND.fullmatch(token.key)
         ):
             continue
-        if _is_filler(before, token, after):
+        if _is_filler(before, token, after) and not _parts_a_refusal(tokens, index):
             token.deleted = token.is_filler = True
             if before:
                 before.hesitates = True
@@ -60,6 +60,13 @@ def _is_filler(before: Token | None, token: Token, after: Token | None) -> bool:
     return True
 
 
+def _parts_a_refusal(tokens: list[Token], index: int) -> bool:
+    """Without its filler, 不是呃我要退货 would say that someone else wants the return."""
+    lead = "".join(token.key + token.gap for token in tokens[max(0, index - 2) : index])
+    following = tokens[index + 1].key if index + 1 < len(tokens) else ""
+    return lead in _REFUSALS and following == "我" and not tokens[index].gap
+
+
 def mark_stutters(tokens: list[Token]) -> None:
     """Deletes "the the" and "wan- want", and trims "w-what"."""
     for token in tokens:
@@ -67,12 +74,17 @@ def mark_stutters(tokens: list[Token]) -> None:
             word = token.key[stammer.end() :]
             if word in _STAMMERED_WORDS:
                 token.text, token.key = token.text[stammer.end() :], word
-    for token, after in pairwise(token for token in tokens if not token.deleted):
-        if token.locked or token.ends_sentence:
-            continue
-        if token.key == after.key and token.key in _NEVER_DOUBLED:
-            # "是我，我要退货" and "plan A, a cheap one" are two clauses.
-            token.deleted = not (token.ends_clause and token.text in ("我", "A"))
-        elif token.gap.startswith(("-", "—", "–")) and not token.is_han:
-            broken_off = token.key != after.key and after.key.startswith(token.key)
-            token.deleted = broken_off and token.gap.endswith(" ") and token.key != "no"
+    after: Token | None = None
+    for token in reversed(tokens):
+        if after and not (token.deleted or token.locked or token.ends_sentence):
+            token.deleted = _is_stutter(token, after)
+        if not token.deleted:
+            after = token
+
+
+def _is_stutter(token: Token, after: Token) -> bool:
+    if token.key == after.key:
+        # "是我，我要退货" and "plan A, a cheap one" are two clauses.
+        return token.key in _NEVER_DOUBLED and not (token.ends_clause and token.text in ("我", "A"))
+    broken_off = token.gap in ("- ", "-- ", "— ") and not token.is_han and token.key != "no"
+    return broken_off and after.key.startswith(token.key)

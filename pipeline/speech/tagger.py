@@ -37,7 +37,9 @@ class Features:
     """`cohesion` rates how firmly two Chinese characters belong to one word."""
 
     def __init__(self, words: Sequence[str], cohesion: Mapping[str, int]) -> None:
-        self.words = {word: FIRST_WORD + 1 + index for index, word in enumerate(words)}
+        self.words: dict[str, int] = {
+            word: FIRST_WORD + 1 + index for index, word in enumerate(words)
+        }
         self._cohesion = cohesion
 
     def rows(self, tokens: Sequence[Token]) -> list[tuple[int, ...]]:
@@ -59,7 +61,7 @@ class Features:
         ]
 
     def unknown(self, key: str) -> int:
-        return self.words.get(word_class(key), FIRST_WORD)
+        return self.words.get(word_class(key), int(FIRST_WORD))
 
 
 def _copies(keys: list[str]) -> list[int]:

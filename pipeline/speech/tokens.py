@@ -4,11 +4,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 # "[inaudible]" is absent on purpose: it tells the model that words are missing.
 TAG = re.compile(
     r"<\|[^|<>]{1,32}\|>|</?(?:unk|sil|noise)>|[♪♫]"
-    r"|[\[(（【] ?(?:blank_audio|silence|(?:background )?(?:music|noise)|applause|laugh(?:s|ter|ing)"
-    r"|cough(?:s|ing)?|sighs|clears throat|vocalized-noise|音乐|音樂|笑声?|掌声|咳嗽|噪音) ?[\])）】]",
+    r"|[\[(（【] ?(?:blank_audio|silence|(?:background )?(?:music|noise)|applause|sighs"
+    r"|laugh(?:s|ter|ing)|cough(?:s|ing)?|clears throat|vocalized-noise"
+    r"|音乐|音樂|笑声?|掌声|咳嗽|噪音) ?[\])）】]",
     re.IGNORECASE,
 )
 
@@ -22,9 +28,9 @@ _TOKEN = re.compile(
 )
 _FULL_STOP = re.compile(r"[!?。！？\n]|(?<!\.)\.(?!\.)")
 # A comma after one of these only marked the hesitation that follows it.
-_UNFINISHED = frozenset(
+_UNFINISHED = word_set(
     "a an the my your our their to of for with from at and but or because if i i'm i'd we it's is "
-    "was are want need have".split()
+    "was are want need have"
 )
 
 

@@ -1,0 +1,199 @@
+"""The shapes that spoken noise takes. Words that fit none of them are never deleted."""
+
+from enum import Enum, auto
+
+from pipeline.speech.tokens import Phrases, Token, word_set
+
+
+class Shape(Enum):
+    SET_OFF_FILLER = auto()  # it was, [like,] broken
+    INLINE_FILLER = auto()  # 我想[那个]查一下
+    REPEAT = auto()  # [can I] can I pay
+    RESTART = auto()  # [我有]我以前有
+    REWORDING = auto()  # [挺好]也挺好
+    CORRECTION = auto()  # [Tuesday, sorry, I mean] Friday
+
+
+def _phrases(text: str) -> Phrases:
+    return Phrases(text.split(","))
+
+
+_FILLERS = _phrases(
+    """like, you know, i mean, 那个, 这个, 那個, 這個, 就是, 就是说, 就是說, 然后, 然後, 那什么,
+    那啥, 怎么说呢, 啊, 诶, 哎, 唉, 哦, 噢, 额, 呸"""
+)
+# A run of these can stand between a slip and its fix.
+_CUES = _phrases(
+    """no, nope, sorry, i'm sorry, wait, oops, whoops, oh, or, rather, actually, instead, well, huh,
+    yeah, i mean, i meant, to say, to ask, make that, scratch that, strike that, change that to,
+    excuse me, pardon me, my bad, hold on, hold up, better yet, never mind, nevermind, correction,
+    disregard that, cancel that, forget that, ignore that, that should be, i should say, tell me,
+    and tell me, can you tell me, i want to know, 不对, 不是, 不, 哦, 啊, 说错了, 我是说, 应该是, 是"""
+)
+# Cue words that announce nothing by themselves: "a refund or a voucher".
+_WEAK_CUES = word_set("or oh well yeah instead and can you tell me to say ask 是 哦 啊")
+_NEGATIONS = word_set("不 没 沒 别 別 无 無 非 未 勿 否 莫 甭 唔 no not never cannot nor without")
+_ADDITIONS = word_set("also too another well both 也 还 還 再 又")
+_QUESTION_WORDS = word_set("what what's when where who who's whom whose which why how")
+_PREPOSITIONS = word_set("in on at to from for by with of during about")
+_SUBJECTS = word_set("i i'm i'd i've i'll you you're he she it it's we we're they they're")
+# The English words that people stutter on. A doubled word of another kind is usually meant.
+_SMALL_WORDS = word_set(
+    """my your his her our their the a an this that that's these those there's and but or if because
+    is was are were can could would will should do did does have has just please want need"""
+).union(_QUESTION_WORDS, _PREPOSITIONS, _SUBJECTS)
+# Chinese words that a second attempt may drop or add without changing what is asked for.
+_LIGHT = frozenset("就是也都还又的了有在对很比那这个们啊呀呢吧嘛把给跟和说去会它我你他她从好挺")
+_INTENSIFIERS = word_set("really so super totally very completely just way")
+_KINDS = (
+    _QUESTION_WORDS,
+    word_set("monday tuesday wednesday thursday friday saturday sunday today tomorrow tonight"),
+    word_set("january february march april june july august september october november december"),
+    word_set("north south east west"),
+    word_set("red blue green black white yellow grey gray pink purple brown silver gold"),
+    word_set("small medium large"),
+)
+# How much longer than the abandoned words their second attempt may be.
+_SLACK = 3
+
+
+def shape_of(before: Token | None, span: list[Token], rest: list[Token]) -> Shape | None:
+    """What kind of noise the span could be. `rest` runs to the end of its sentence."""
+    if not rest or any(token.locked or token.ends_sentence for token in span):
+        return None
+    keys, following = _keys(span), _keys(rest)
+    words = _without(_FILLERS, keys)
+    opens_clause = before is None or before.ends_clause or before.hesitates
+    if not words:
+        stutter = span[0].is_han and _is_repeat(keys, following)
+        return Shape.REPEAT if stutter else _filler(span, rest[0], opens_clause)
+    if _is_correction(span, rest):
+        return Shape.CORRECTION
+    if _is_doubled_on_purpose(span, words):
+        return None
+    if _is_repeat(keys, following) or _is_repeat(words, following):
+        return Shape.REPEAT
+    retry = following[: len(words) + _SLACK]
+    hesitates = span[-1].hesitates or words[-1] != keys[-1]
+    if _loses_meaning(words, retry) or (any(t.ends_clause for t in span) and not hesitates):
+        return None
+    if span[0].is_han:
+        return _chinese_restart(words, retry, hesitates)
+    return Shape.RESTART if _is_english_restart(words, retry, hesitates) else None
+
+
+def _keys(tokens: list[Token]) -> list[str]:
+    return [token.key for token in tokens]
+
+
+def _without(phrases: Phrases, keys: list[str]) -> list[str]:
+    kept, index = [], 0
+    while index < len(keys):
+        length = phrases.length_at(keys, index)
+        if not length:
+            kept.append(keys[index])
+        index += length or 1
+    return kept
+
+
+def _is_negation(key: str) -> bool:
+    return key in _NEGATIONS or key.endswith("n't")
+
+
+def _loses_meaning(words: list[str], retry: list[str]) -> bool:
+    return any(word not in retry for word in words if _is_negation(word) or word in ("一", "one"))
+
+
+def _filler(span: list[Token], after: Token, opens_clause: bool) -> Shape | None:
+    if opens_clause and (span[-1].ends_clause or span[-1].hesitates):
+        return Shape.SET_OFF_FILLER
+    # Without commas the English ones are mostly real: "I mean Friday" corrects an earlier turn.
+    if span[0].is_han or (span[-1].key == "like" and after.key in _INTENSIFIERS):
+        return Shape.INLINE_FILLER
+    return None
+
+
+def _is_doubled_on_purpose(span: list[Token], words: list[str]) -> bool:
+    """As in "no no", "extra extra large", "New York, New York"."""
+    if _NEGATIONS.issuperset(words):
+        return True
+    if span[0].is_han or _SMALL_WORDS.issuperset(words):
+        return False
+    return len(set(words)) == 1 or all(token.text.istitle() for token in span)
+
+
+def _is_repeat(words: list[str], following: list[str]) -> bool:
+    """Whether the words are only beginnings of what follows: "I I want" before "I want it"."""
+    reachable = {0}
+    for word in words:
+        reachable = {at + 1 for at in (*reachable, 0) if following[at : at + 1] == [word]}
+        if not reachable:
+            return False
+    return True
+
+
+def _chinese_restart(words: list[str], retry: list[str], hesitates: bool) -> Shape | None:
+    lost = [word for word in words if word not in retry]
+    if words[0] == retry[0]:
+        if _LIGHT.issuperset(lost):
+            return Shape.RESTART
+        # 退货退款 is two things, and only a hesitation would show the first to be a slip.
+        return Shape.REWORDING if hesitates and len(lost) <= 2 else None
+    if words[0] not in retry or (len(words) == 1 and words[0] not in _LIGHT):
+        return None
+    # In 昌平区昌平镇 the word in between is no light one.
+    added = retry[: retry.index(words[0])]
+    return Shape.REWORDING if _LIGHT.issuperset(lost + added) else None
+
+
+def _is_english_restart(words: list[str], retry: list[str], hesitates: bool) -> bool:
+    if _is_unfinished_question(words, retry):
+        return True
+    *lead, last = words
+    if not lead or lead != retry[: len(lead)] or len(retry) <= len(lead):
+        return False
+    return retry[len(lead)].startswith(last) or (hesitates and last in _SMALL_WORDS)
+
+
+def _is_unfinished_question(words: list[str], retry: list[str]) -> bool:
+    """As in "what does... how do I pay"."""
+    asks_again = words[0] in _QUESTION_WORDS and retry[0] in _QUESTION_WORDS
+    unfinished = words[-1] not in _SUBJECTS and "and" not in words
+    said = [word for word in words if word != "or"]
+    return asks_again and unfinished and len(said) > 1 and _SMALL_WORDS.issuperset(said)
+
+
+def _is_correction(span: list[Token], rest: list[Token]) -> bool:
+    """Whether the span is a slip and then a cue such as "no wait", with the fix following."""
+    keys = _keys(span)
+    split = next((i for i in range(len(keys)) if not _without(_CUES, keys[i:])), 0)
+    slip, cue = keys[:split], keys[split:]
+    fix = _keys(rest[: len(slip) + _SLACK])
+    if not slip or _WEAK_CUES.issuperset(cue) or not _ADDITIONS.isdisjoint(fix):
+        return False
+    # "I paid the bill, no, the card wasn't declined" takes nothing back.
+    if _loses_meaning(slip, fix) or any(_is_negation(key) and key not in slip for key in fix):
+        return False
+    if span[0].is_han:
+        # 不对 is also "is wrong", unless a pause sets it apart.
+        apart = span[split - 1].ends_clause or span[split - 1].hesitates or cue[0] in "哦啊"
+        return apart and len(cue) > 1 and not set(slip).isdisjoint(fix[: len(slip)])
+    if _mirrors(slip, fix):
+        return True
+    if len(slip) > 3 or slip[0] in _SMALL_WORDS or fix[0] in _SMALL_WORDS:
+        return False
+    # One word for another. A bare "no" is not enough for that: "a latte no sugar".
+    return cue != ["no"] or (span[0].text.istitle() and rest[0].text.istitle())
+
+
+def _mirrors(slip: list[str], fix: list[str]) -> bool:
+    """Whether the fix is built like the slip."""
+    if slip[0] in _SUBJECTS:
+        # A whole clause goes only for the same clause with another ending.
+        stem = slip[:-1]
+        same_stem = len(stem) > 1 and fix[: len(stem)] == stem
+        return same_stem and _SMALL_WORDS.isdisjoint(fix[len(stem) : len(slip)])
+    if slip[0] == fix[0]:
+        return True
+    heads = {keys[1] if keys[0] in _PREPOSITIONS and keys[1:] else keys[0] for keys in (slip, fix)}
+    return any(heads <= kind for kind in _KINDS)
