@@ -55,7 +55,7 @@ class Replay:
         self._of_user: dict[str, dict[str, Session]] = {}
         self._with_timers: dict[str, Session] = {}
         self._last_results: dict[type[Job], tuple[Job, Result]] = {}
-        self._offset = -1
+        self._offset = 0
 
     def __enter__(self) -> Self:
         return self
@@ -69,7 +69,6 @@ class Replay:
 
         A refused record raises `InvalidRecord` and changes nothing.
         """
-        self._offset += 1
         event = decode(record)
         if isinstance(event, EraseUser):
             for session in list(self._of_user.get(event.user_id, {}).values()):
@@ -85,6 +84,7 @@ class Replay:
             return []
         contexts = [] if event.ts is None else self._fire_timers(event.ts)
         context = self._apply(session, event)
+        self._offset += 1
         if session.head.user_id:
             self._of_user.setdefault(session.head.user_id, {})[session.id] = session
         if machine.next_timer(session) < _NEVER:
@@ -93,7 +93,7 @@ class Replay:
 
     def finish(self) -> list[Context]:
         """The contexts of the timers that are still running."""
-        return self._fire_timers(1e18)
+        return self._fire_timers(machine.END_OF_TIME)
 
     def _apply(self, session: Session, event: Event) -> Context:
         head = session.head
@@ -103,7 +103,8 @@ class Replay:
             others = self._of_user.get(event.user_id, {}).values()
             given = (other.contribution for other in others if other.contribution)
             kept = [each for each in given if not each.ended or each.ended > time - self._memory_s]
-            # Records with no time are in the order of the file.
+            # Sessions with no time are in the order of the file.
+            kept.sort(key=lambda each: each.ended)
             history.contributions = [replace(each, ended=i) for i, each in enumerate(kept)]
         machine.apply(session, event, Origin(0, self._offset, time), time, history)
         return self._context(session, time)

@@ -1,5 +1,6 @@
 """A message's content in one shape, whichever provider's it came in."""
 
+import binascii
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,14 +8,23 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from pipeline.records import limits
 from pipeline.records.errors import InvalidRecord
 
 IMAGE_PLACEHOLDER = "[image]"
-_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+# The types that providers take, by how their files start in base64.
+_IMAGE_TYPES = {
+    "/9j/": "image/jpeg",
+    "iVBO": "image/png",
+    "R0lG": "image/gif",
+    "UklG": "image/webp",
+}
 _DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 # Thinking is bound to the history before it, which compaction changes.
-_LEFT_OUT = ("thinking", "redacted_thinking", "reasoning", "server_tool_use")
+_THINKING = ("thinking", "redacted_thinking", "reasoning", "compaction")
+# Tools that the provider ran itself. The answer after them says what they found.
+_SERVER_TOOLS = ("_tool_use", "_tool_result")
 
 
 class Image(Struct, omit_defaults=True):
@@ -63,6 +73,8 @@ def read_body(content: object, field: str = "content") -> Body:
         return Body(content or "")
     if not isinstance(content, list):
         raise InvalidRecord("expected text or a list of blocks", field)
+    if len(content) > limits.BLOCKS:
+        raise InvalidRecord(f"more than {limits.BLOCKS:,} blocks", field)
     parts: list[str | Image] = []
     calls: list[ToolCall] = []
     results: list[ToolResult] = []
@@ -109,10 +121,12 @@ def _read_block(block: object, field: str) -> str | Image | ToolCall | ToolResul
             return _text(block, "refusal", field)
         case "image" | "document" as kind:
             return _read_source(kind, block.get("source"), f"{field}.source")
+        case "input_image" if block.get("image_url") is None:
+            return IMAGE_PLACEHOLDER
         case "image_url" | "input_image":
             image = block.get("image_url")
             holder = image if isinstance(image, dict) else {"url": image}
-            return _read_image_url(_text(holder, "url", f"{field}.image_url"))
+            return _read_image_url(holder, f"{field}.image_url")
         case "tool_use":
             return read_call(_id(block, "id", field), block, field)
         case "tool_result":
@@ -122,7 +136,7 @@ def _read_block(block: object, field: str) -> str | Image | ToolCall | ToolResul
         case "compaction" if isinstance(block.get("content"), str):
             return _text(block, "content", field)
         case other:
-            return "" if other in _LEFT_OUT else f"[{other[:40]}]"
+            return "" if other in _THINKING or other.endswith(_SERVER_TOOLS) else f"[{other[:40]}]"
 
 
 def _read_source(kind: str, source: object, field: str) -> str | Image:
@@ -130,23 +144,32 @@ def _read_source(kind: str, source: object, field: str) -> str | Image:
         raise InvalidRecord("expected an object", field)
     match kind, source.get("type"):
         case "image", "base64":
-            return _inline_image(_text(source, "media_type", field), _text(source, "data", field))
+            media_type = _text(source, "media_type", field)
+            return _inline_image(media_type, _text(source, "data", field), f"{field}.data")
         case "image", "url":
-            return _read_image_url(_text(source, "url", field))
+            return _read_image_url(source, field)
         case "document", "text":
             return _text(source, "data", field)
     return f"[{kind}]"
 
 
-def _read_image_url(url: str) -> str | Image:
+def _read_image_url(holder: dict[str, Any], field: str) -> str | Image:
+    url = _text(holder, "url", field)
     if inline := _DATA_URL.match(url):
-        return _inline_image(inline[1], url[inline.end() :])
+        return _inline_image(inline[1], url[inline.end() :], f"{field}.url")
     return Image(url=url) if url.startswith(("https://", "http://")) else IMAGE_PLACEHOLDER
 
 
-def _inline_image(media_type: str, data: str) -> str | Image:
-    media_type = media_type.lower().replace("/jpg", "/jpeg")
-    return Image(media_type, data) if data and media_type in _IMAGE_TYPES else IMAGE_PLACEHOLDER
+def _inline_image(media_type: str, data: str, field: str) -> str | Image:
+    """One image that a provider refuses would spoil every request until it left the window."""
+    data = "".join(data.split())
+    try:
+        binascii.a2b_base64(data, strict_mode=True)
+    except ValueError:
+        raise InvalidRecord("expected base64", field) from None
+    media_type = _IMAGE_TYPES.get(data[:4], media_type.lower().replace("/jpg", "/jpeg"))
+    usable = data and media_type in _IMAGE_TYPES.values()
+    return Image(media_type, data) if usable else IMAGE_PLACEHOLDER
 
 
 def _text(holder: dict[str, Any], key: str, field: str) -> str:
@@ -157,4 +180,7 @@ def _text(holder: dict[str, Any], key: str, field: str) -> str:
 
 
 def _id(holder: dict[str, Any], key: str, field: str) -> str:
-    return str(holder[key]) if isinstance(holder.get(key), int) else _text(holder, key, field)
+    text = str(holder[key]) if type(holder.get(key)) is int else _text(holder, key, field)
+    if len(text) > limits.ID_CHARACTERS:
+        raise InvalidRecord(f"longer than {limits.ID_CHARACTERS} characters", f"{field}.{key}")
+    return text

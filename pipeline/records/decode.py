@@ -2,7 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
@@ -29,8 +29,8 @@ _ROLES: dict[str, events.Role] = {
     "function": "tool",
 }
 _SYSTEM_ROLES = ("system", "developer")
-_STAND_INS_FOR_CONTENT = ("tool_calls", "function_call", "refusal", "audio", "voice")
-_MISSING_FIELD = re.compile(r"missing required field `(\w+)`")
+_CHOICES = {"strategy": get_args(inbound.Strategy), "format": get_args(inbound.Format)}
+_MISSING_FIELD = re.compile(r"Object missing required field `(\w+)`")
 
 
 def decode(value: bytes | None) -> events.Event | events.EraseUser:
@@ -47,10 +47,7 @@ def decode(value: bytes | None) -> events.Event | events.EraseUser:
         case "revise":
             return _read_revision(_convert(fields, inbound.ReviseRecord))
         case "configure":
-            record = _convert(fields, inbound.ConfigureRecord)
-            system = None if record.system is None else _system_prompt(record.system, "system")
-            overrides = events.Overrides(system, record.budget, record.strategy, record.format)
-            return events.Configure(**_envelope(record), overrides=overrides)
+            return _read_configuration(_convert(fields, inbound.ConfigureRecord))
         case "end":
             return events.End(**_envelope(_convert(fields, inbound.EndRecord)))
         case "erase":
@@ -108,10 +105,17 @@ def _convert(fields: dict[str, Any], shape: type[_Record]) -> _Record:
     try:
         return msgspec.convert(fields, shape)
     except msgspec.ValidationError as error:
-        reason, _, path = str(error).rpartition(" - at `$.")
-        if missing := _MISSING_FIELD.search(reason or path):
-            raise InvalidRecord("is required", missing[1]) from None
-        raise InvalidRecord((reason or path)[:200], path.rstrip("`") if reason else "") from None
+        raise _explained(str(error)) from None
+
+
+def _explained(message: str) -> InvalidRecord:
+    if missing := _MISSING_FIELD.match(message):
+        return InvalidRecord("is required", missing[1])
+    reason, _, field = message.removesuffix("`").rpartition(" - at `$.")
+    # The library quotes a value that is not one of the choices, and reasons are logged.
+    if field in _CHOICES:
+        return InvalidRecord(f"expected one of {', '.join(_CHOICES[field])}", field)
+    return InvalidRecord(reason[:1].lower() + reason[1:], field)
 
 
 def _optional_id(value: str | int | None, field: str) -> str | None:
@@ -146,9 +150,15 @@ def _read_turn(fields: dict[str, Any]) -> events.NewTurn | events.Configure:
         raise InvalidRecord("expected user, assistant, tool or system", "role")
     role = _ROLES.get(spelling)
     may_be_null = role in ("assistant", "tool") and "content" in fields
-    if record.content is None and not may_be_null:  # noqa: SIM102
-        if all(fields.get(key) is None for key in _STAND_INS_FOR_CONTENT):
-            raise InvalidRecord("is required", "content")
+    stand_ins = (
+        record.tool_calls,
+        record.function_call,
+        record.refusal,
+        record.audio,
+        record.voice,
+    )
+    if record.content is None and not (may_be_null or any(stand_ins)):
+        raise InvalidRecord("is required", "content")
     turn_id = _optional_id(record.turn_id, "turn_id")
     if role is None:
         if record.type == "preview":
@@ -176,12 +186,13 @@ def _read_turn(fields: dict[str, Any]) -> events.NewTurn | events.Configure:
 
 
 def _read_message(record: inbound.TurnRecord, role: events.Role) -> Body:
-    content, calls, results = read_body(record.content or record.refusal)
+    transcript = record.audio.transcript if record.audio else None
+    content, calls, results = read_body(record.content or record.refusal or transcript)
     if record.tool_calls:
         calls += read_openai_calls(record.tool_calls)
     elif record.function_call:
         # OpenAI's older shape pairs a call and its result by the function's name.
-        name = str(record.function_call.get("name"))
+        name = str(record.function_call.get("name"))[: limits.ID_CHARACTERS]
         calls += (read_call(name, record.function_call, "function_call"),)
     if calls and role != "assistant":
         raise InvalidRecord("only an assistant turn can call tools", "role")
@@ -216,6 +227,12 @@ def _read_metadata(metadata: dict[str, Any]) -> dict[str, str]:
         key: value if isinstance(value, str) else msgspec.json.encode(value).decode()
         for key, value in metadata.items()
     }
+
+
+def _read_configuration(record: inbound.ConfigureRecord) -> events.Configure:
+    system = None if record.system is None else _system_prompt(record.system, "system")
+    overrides = events.Overrides(system, record.budget, record.strategy, record.format)
+    return events.Configure(**_envelope(record), overrides=overrides)
 
 
 def _read_revision(record: inbound.ReviseRecord) -> events.Revise:

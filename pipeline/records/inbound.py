@@ -29,6 +29,12 @@ class Voice(Struct):
     no_speech_prob: float | None = None
 
 
+class SpokenAnswer(Struct):
+    """The `audio` of an OpenAI response, which then has no `content`."""
+
+    transcript: str | None = None
+
+
 class PromptDetails(Struct):
     cached_tokens: Count | None = None
 
@@ -61,6 +67,7 @@ class TurnRecord(Struct):
     tool_call_id: Id | None = None
     function_call: dict[str, Any] | None = None
     refusal: str | None = None
+    audio: SpokenAnswer | None = None
     interrupted: bool | None = None
     usage: ReportedUsage | None = None
     metadata: dict[str, Any] | None = None

@@ -28,7 +28,9 @@ def read_timestamp(ts: float | str | None) -> tuple[float | None, str]:
 
 
 def utc_day(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).date().isoformat()
+    """Empty for a time that is missing or cannot be right."""
+    known = 0 < seconds < _YEAR_2200
+    return datetime.fromtimestamp(seconds, UTC).date().isoformat() if known else ""
 
 
 def _read_iso(text: str) -> datetime:

@@ -17,9 +17,9 @@ from pipeline.records.jobs import (
     VectorResult,
 )
 from pipeline.session.annotation import checksum
-from pipeline.session.memory import Contribution, merged
+from pipeline.session.memory import Contribution, fingerprint, merged
 from pipeline.session.notes import fit_summary, summary_size
-from pipeline.session.pins import pin_line
+from pipeline.session.pins import Pin, pin_line
 from pipeline.session.state import JobKind, Pending, Session, Summary, with_pins_of
 from pipeline.session.turn import Turn
 
@@ -39,8 +39,10 @@ def request_jobs(session: Session, now: float) -> list[Job]:
     for kind in _wanted(session):
         pending = head.pending.get(kind)
         if pending is None or now >= _retry_time(session, pending):
-            attempts = pending.attempts + 1 if pending else 1
-            head.pending[kind] = Pending(now, attempts, (pending or head).arrivals)
+            attempts, since = (
+                (pending.attempts, pending.arrivals) if pending else (0, head.arrivals)
+            )
+            head.pending[kind] = Pending(now, attempts + 1, since)
             jobs.append(_JOB_MAKERS[kind](session))
     if jobs:
         session.changes.cells.add("head")
@@ -70,13 +72,14 @@ def take_result(session: Session, result: Result) -> None:
 
 def contribute(session: Session, memory: Memory) -> None:
     head = session.head
+    obsolete = [*memory.obsolete, *_outdated_by_pins(session)]
+    memory = replace(memory, obsolete=[fingerprint(entry) for entry in obsolete])
     session.contribution = Contribution(session.id, head.started or 0.0, head.ended, memory)
     session.changes.cells.add("contribution")
 
 
 def pinned_facts(session: Session) -> list[str]:
-    pins = with_pins_of(session.between(session.head.start), session.pins_of_left_turns())
-    return [pin_line(pin) for pin in pins if pin.role != "tool" and pin.kind != "json"]
+    return [pin_line(pin) for pin in _pins_to_remember(session)]
 
 
 def keep_vector(session: Session, arrival: int, model: str, row: bytes) -> None:
@@ -87,6 +90,20 @@ def keep_vector(session: Session, arrival: int, model: str, row: bytes) -> None:
         session.vectors, head.vector_model, head.vectorised = {}, model, 0
     session.vectors[arrival] = row
     session.changes.cells.update(("head", f"vector:{arrival}"))
+
+
+def _pins_to_remember(session: Session) -> list[Pin]:
+    pins = with_pins_of(session.between(session.head.start), session.pins_of_left_turns())
+    return [pin for pin in pins if pin.role != "tool" and pin.kind != "json"]
+
+
+def _outdated_by_pins(session: Session) -> list[str]:
+    """Remembered values that this session corrected, and levels, of which a user has one."""
+    pins = _pins_to_remember(session)
+    wrong = tuple(f": {value}" for pin in pins for value in pin.replaced)
+    levels = tuple(f"{pin.label}: " for pin in pins if pin.kind == "level")
+    facts = merged(session.memory.values()).facts
+    return [fact for fact in facts if fact.endswith(wrong) or fact.startswith(levels)]
 
 
 def _wanted(session: Session) -> Iterable[JobKind]:

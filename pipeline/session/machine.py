@@ -7,11 +7,9 @@
 """
 
 from dataclasses import fields
-from typing import assert_never
 
 from msgspec.structs import asdict, replace
 
-from pipeline.records.content import Content
 from pipeline.records.errors import InvalidRecord
 from pipeline.records.events import Configure, End, Erase, Event, NewTurn, Origin, Revise
 from pipeline.records.jobs import Memory, Result
@@ -25,6 +23,8 @@ from pipeline.session.state import SCHEMA, Changes, Head, Session
 from pipeline.session.turn import Turn
 
 NO_HISTORY = UserHistory()
+# Later than any timer.
+END_OF_TIME = 1e18
 
 
 def apply(
@@ -38,9 +38,7 @@ def apply(
         if isinstance(event, Erase):
             erase(session, origin.timestamp)
         else:
-            _admit(session, event, origin, now, user)
-            _dispatch(session, event, origin)
-            compact(session)
+            _take_record(session, event, origin, now, user)
     _, latest = session.head.applied.get(origin.partition, (0, 0.0))
     session.head.applied[origin.partition] = (origin.offset, max(latest, origin.timestamp))
     session.changes.cells.add("head")
@@ -136,7 +134,8 @@ def _is_repeat(head: Head, origin: Origin) -> bool:
 def _belongs_to_the_erased(
     session: Session, event: Event, origin: Origin, user: UserHistory
 ) -> bool:
-    if origin.timestamp < max(session.head.erased_until, user.erased_until):
+    erased_until = max(session.head.erased_until, user.erased_until)
+    if erased_until and origin.timestamp < erased_until:
         return True
     # Nor may an answer that was being written at the time bring the conversation back.
     if isinstance(event, NewTurn):
@@ -144,70 +143,94 @@ def _belongs_to_the_erased(
     return session.is_erased and isinstance(event, Revise | End)
 
 
-def _admit(session: Session, event: Event, origin: Origin, now: float, user: UserHistory) -> None:
+def _take_record(
+    session: Session,
+    event: NewTurn | Revise | Configure | End,
+    origin: Origin,
+    now: float,
+    user: UserHistory,
+) -> None:
     head = session.head
-    retire_oldest(session)
+    was_closed, held = head.closed and not session.is_erased, head.count
+    if isinstance(event, NewTurn) and event.turn_id not in session.positions:
+        retire_oldest(session)
     pass_time(session, origin.timestamp)
     if head.started is None:
         head.started = origin.timestamp
-    head.ended = max(head.ended, origin.timestamp)
-    head.seen_at, head.skew, head.closed = now, now - origin.timestamp, False
+    head.ended, head.closed = max(head.ended, origin.timestamp), False
     head.tokenizer = session.rules.tokenizer
     if event.user_id and head.user_id is None:
-        head.user_id = event.user_id
-        session.memory, session.notes = current_entries(user), None
-        session.memory.pop(session.id, None)
-        session.changes.cells.update(["user", *(f"memory:{source}" for source in session.memory)])
-    session.changes.needs_context = True
-
-
-def _dispatch(session: Session, event: NewTurn | Revise | Configure | End, origin: Origin) -> None:
+        _meet_user(session, event.user_id, user)
     match event:
         case NewTurn():
             _add_turn(session, event, origin)
         case Revise():
             _revise(session, event)
         case Configure():
-            given = {
-                key: value for key, value in asdict(event.overrides).items() if value is not None
-            }
-            if given.get("system", session.system) != session.system:
-                session.head.calibration = None
-            session.overrides, session.notes = replace(session.overrides, **given), None
-            session.changes.cells.add("settings")
-            session.changes.turn_ids += [event.turn_id] if event.turn_id else []
-        case End():
-            _close(session)
-        case _:
-            assert_never(event)
+            _configure(session, event)
+    # Only a new turn reopens a session. A revision or a repeat may well follow its end.
+    if isinstance(event, End) or (was_closed and head.count <= held):
+        _close(session)
+    compact(session)
+    head.seen_at, head.skew = now, now - _record_time(session, origin)
+    session.changes.needs_context = True
+
+
+def _record_time(session: Session, origin: Origin) -> float:
+    """Producers' clocks differ, and a slow one must not stretch a timer that a fast one set."""
+    head, rules, time = session.head, session.rules, origin.timestamp
+    if head.speech_until is not None:
+        time = max(time, head.speech_until - max(rules.pause_ms, rules.interim_timeout_ms) / 1000)
+    if head.open_calls:
+        time = max(time, max(head.open_calls.values()) - rules.tool_timeout_s)
+    return time
+
+
+def _meet_user(session: Session, user_id: str, user: UserHistory) -> None:
+    session.head.user_id = user_id
+    session.memory, session.notes = current_entries(user), None
+    session.memory.pop(session.id, None)
+    session.changes.cells.update(["user", *(f"memory:{source}" for source in session.memory)])
+
+
+def _configure(session: Session, event: Configure) -> None:
+    given = {key: value for key, value in asdict(event.overrides).items() if value is not None}
+    if given.get("system", session.system) != session.system:
+        session.head.calibration = None
+    session.overrides, session.notes = replace(session.overrides, **given), None
+    session.changes.cells.add("settings")
+    if event.turn_id:
+        session.changes.turn_ids.append(event.turn_id)
 
 
 def _add_turn(session: Session, event: NewTurn, origin: Origin) -> None:
     head, turn = session.head, _new_turn(session, event, origin)
     session.changes.turn_ids.append(turn.id)
-    spoken = event.voice if isinstance(turn.content, str) else None
-    if turn.calls or turn.results:
-        spoken = None
+    is_text = isinstance(turn.content, str) and not (turn.calls or turn.results)
+    spoken = event.voice if is_text else None
     is_new = turn.id not in session.positions
+    # An interim and its final may share an id.
     if not (is_new or spoken):
         return
     head.arrivals += 1
     if is_new:
-        head.last_turn_id = turn.id
         _learn_from_usage(session, turn)
-        if turn.reply_to in session.positions and not (spoken and spoken.start_ms):
-            voice.split_off_unanswered(session, session.positions[turn.reply_to])
+        if turn.reply_to in session.positions:
+            timed = bool(spoken and spoken.start_ms)
+            voice.split_off_unanswered(session, session.positions[turn.reply_to], timed=timed)
     if spoken:
         voice.add_speech(session, turn, spoken)
-        if turn.id in session.positions:
-            head.last_turn_id = session.at(session.positions[turn.id]).id
-        return
-    if turn.role == "user" and head.speech_until is not None:
-        voice.finish_speech(session)
-    _insert(session, turn)
+    else:
+        _insert(session, turn)
+    if head.speech_until is not None:
+        voice.stop_waiting_if_answered(session)
+    if is_new and turn.id in session.positions:
+        head.last_turn_id = session.at(session.positions[turn.id]).id
 
 
 def _insert(session: Session, turn: Turn) -> None:
+    if turn.role == "user" and session.head.speech_until is not None:
+        voice.finish_speech(session)
     position = position_for(session, turn)
     if turn.results:
         tools.add_results(session, turn, position)
@@ -232,7 +255,7 @@ def _new_turn(session: Session, event: NewTurn, origin: Origin) -> Turn:
         sent=origin.timestamp,
         partition=origin.partition,
         ts=event.ts,
-        day=event.day or (utc_day(origin.timestamp) if origin.timestamp > 0 else ""),
+        day=event.day or (utc_day(origin.timestamp)),
         name=event.name,
         reply_to=event.reply_to,
         usage=event.usage,
@@ -252,7 +275,8 @@ def _learn_from_usage(session: Session, turn: Turn) -> None:
 def _revise(session: Session, event: Revise) -> None:
     position = session.positions[event.turn_id]
     old = session.at(position)
-    content: Content = event.content
+    content = event.content
+    session.changes.turn_ids.append(event.turn_id)
     removed = isinstance(content, str) and not content.strip()
     turn = replace(old, original=old.raw_text, interrupted=event.interrupted, quiet=False)
     if removed:
@@ -264,14 +288,15 @@ def _revise(session: Session, event: Revise) -> None:
     else:
         turn.content = content
     annotate(session, turn, turns_before(session, position), newest=False)
-    session.splice(position, 1, [turn])
-    tools.close_answered_calls(session)
-    session.changes.turn_ids.append(event.turn_id)
+    # A repeated revision must not cost the summary again.
+    if turn != replace(old, cached_terms=turn.cached_terms):
+        session.splice(position, 1, [turn])
+        tools.close_answered_calls(session)
 
 
 def _close(session: Session) -> None:
     head = session.head
-    pass_time(session, 1e18)
+    pass_time(session, END_OF_TIME)
     head.closed, head.floor = True, head.count
     if head.user_id and session.rules.keeps_memory and head.remembered < head.count:
         head.remembered, head.memory_due = head.count, True

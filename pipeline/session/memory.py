@@ -1,5 +1,6 @@
 """A user's memory: one contribution from each of their sessions, merged when it is read."""
 
+import hashlib
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -11,7 +12,10 @@ _MOST_OF_A_KIND = 20
 
 
 class Contribution(Struct):
-    """`started` and `ended` are the times of the session's first and last records."""
+    """`started` and `ended` are the times of the session's first and last records.
+
+    Its `obsolete` entries are fingerprints: their text is another session's, which may be erased.
+    """
 
     session_id: str
     started: float
@@ -47,7 +51,7 @@ def current_entries(history: UserHistory) -> dict[str, Contribution]:
             "" if so_far.summary else each.memory.summary,
         )
         so_far.summary += memory.summary
-        spent.update(entry.casefold() for entry in each.memory.obsolete)
+        spent.update(each.memory.obsolete)
         if memory != Memory():
             kept.append(Contribution(each.session_id, each.started, each.ended, memory))
     return {each.session_id: each for each in reversed(kept)}
@@ -63,11 +67,15 @@ def merged(contributions: Iterable[Contribution]) -> Memory:
     return whole
 
 
+def fingerprint(entry: str) -> str:
+    return hashlib.blake2b(" ".join(entry.casefold().split()).encode(), digest_size=8).hexdigest()
+
+
 def _fresh(entries: list[str], spent: set[str], so_far: list[str]) -> list[str]:
     fresh: list[str] = []
     for entry in reversed(entries):
-        if entry.casefold() not in spent and len(so_far) < _MOST_OF_A_KIND:
-            spent.add(entry.casefold())
+        if len(so_far) < _MOST_OF_A_KIND and (mark := fingerprint(entry)) not in spent:
+            spent.add(mark)
             so_far.append(entry)
             fresh.insert(0, entry)
     return fresh

@@ -46,7 +46,7 @@ class Head(Struct, omit_defaults=True):
     start: int = 0
     target: int = 0
     count: int = 0
-    # Where the session last closed. Speech is neither joined nor sorted across it.
+    # Where the current stream of speech begins. Speech is not sorted across it.
     floor: int = 0
     arrivals: int = 0
     last_turn_id: str | None = None
@@ -242,8 +242,10 @@ class Session:
     def _void_from(self, position: int, removed: int, shift: int) -> None:
         head = self.head
         if position < head.remembered:
-            head.remembered, self.contribution = 0, None
-            self.changes.cells.add("contribution")
+            head.remembered = 0
+            if removed:
+                self.contribution = None
+                self.changes.cells.add("contribution")
         if position < self.summary.through:
             self.summary, self.notes = Summary("", head.base, self.summary.earlier), None
             self.changes.cells.add("summary")

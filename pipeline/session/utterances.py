@@ -89,10 +89,8 @@ def _paused_between(earlier: Segment, later: Segment, pause_ms: int) -> bool:
         return earlier.paused
     if later.start_ms < earlier.start_ms:
         return True
-    if earlier.end_ms is not None:
-        return later.start_ms - earlier.end_ms >= pause_ms
-    latest_end = earlier.start_ms + _MS_PER_BYTE * len(earlier.text.encode())
-    return earlier.paused or later.start_ms - latest_end >= pause_ms
+    end = earlier.end_ms or earlier.start_ms + _MS_PER_BYTE * len(earlier.text.encode())
+    return later.start_ms - end >= pause_ms
 
 
 def _spoken_turn(
@@ -114,7 +112,7 @@ def _spoken_turn(
         arrival=source.arrival,
         sent=source.sent,
         segments=segments,
-        content=session.rules.clean(heard),
+        content=session.rules.clean(heard) if eldest.role == "user" else heard,
         quiet=quiet,
     )
     return annotate(session, turn, before, newest=newest)

@@ -1,40 +1,60 @@
-"""Takes in what a recogniser emits, and decides when the speaker has finished."""
+"""Takes in what a recogniser emits, and decides when the speaker has finished.
+
+The turns from `head.floor` on are of one stream: their times are on one clock.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from pipeline.records.inbound import Voice
 from pipeline.session.placement import position_of_answer
+from pipeline.session.segments import (
+    LATEST_REPORT_S,
+    coincide,
+    same_utterance,
+    segment_of,
+    supersedes,
+)
 from pipeline.session.state import Session
 from pipeline.session.turn import Segment, Turn
 from pipeline.session.utterances import put_together, take_apart
-from pipeline.speech.noise import hallucination
 
+# How many turns back a segment is matched and placed, and an interim is waited for.
 _REACH = 200
 _INTERIM_REACH = 16
 _IDS_KEPT = 16
-# Speech that starts before a turn this much older is from a new stream, whose clock restarted.
-_LATEST_ARRIVAL_S = 60
+
+
+class _Held(NamedTuple):
+    position: int
+    segment: Segment
 
 
 def add_speech(session: Session, turn: Turn, voice: Voice) -> None:
-    segment = _segment(turn, voice)
-    holder, earlier = _find(session, turn, segment)
-    if earlier is None:
-        if turn.id in session.positions or not (segment.text or segment.final):
+    segment = segment_of(turn, voice)
+    spoken = _said_by_speaker_of(session, turn)
+    earlier = _earlier_report(session, segment, spoken)
+    if earlier:
+        revised = session.at(earlier.position).original is not None
+        if revised or not supersedes(segment, earlier.segment):
             return
-    elif session.at(holder).original is not None or not _supersedes(segment, earlier):
+        segment = _in_place_of(earlier.segment, segment)
+    elif turn.id in session.positions or not (segment.text or segment.final):
         return
-    else:
-        ids = tuple(dict.fromkeys((earlier.ids[0], *earlier.ids[-_IDS_KEPT:], turn.id)))
-        ended = segment.end_of_turn or (earlier.end_of_turn and segment.final)
-        segment = replace(
-            segment, ids=ids, arrival=earlier.arrival, paused=earlier.paused, end_of_turn=ended
-        )
     if segment.dropped and segment.final:
         session.changes.dropped_speech.append(segment.dropped)
-    _place(session, replace(turn, segments=(segment,)), holder, earlier)
+    piece = replace(turn, segments=(segment,))
+    if _opens_stream(session, piece, earlier, spoken):
+        if earlier:
+            _take_out(session, earlier)
+        finish_speech(session)
+        session.head.floor, earlier = session.head.count, None
+    _place(session, piece, earlier)
     if turn.role == "user":
-        _time_the_end(session, segment, earlier)
+        is_news = not earlier.segment.settled if earlier else bool(segment.heard)
+        _time_the_end(session, segment, is_news=is_news)
 
 
 def finish_speech(session: Session) -> None:
@@ -55,10 +75,19 @@ def finish_speech(session: Session) -> None:
             session.splice(position, 1, [replace(turn, segments=tuple(segments))])
 
 
-def split_off_unanswered(session: Session, position: int) -> None:
-    """An answer is to the turn as it first asked for one. What joined it later is a new turn."""
+def stop_waiting_if_answered(session: Session) -> None:
+    """Speech that has its answer needs no pause after it."""
+    if session.turns and session.turns[-1].role == "assistant" and not _open_interims(session):
+        session.head.speech_until = None
+
+
+def split_off_unanswered(session: Session, position: int, *, timed: bool) -> None:
+    """An answer is to the turn as it first asked for one. What joined it later is a new turn.
+
+    A `timed` answer to timed speech needs none of this, since it falls where it was spoken.
+    """
     turn = session.at(position)
-    if len(turn.segments) < 2 or turn.original is not None:
+    if len(turn.segments) < 2 or turn.original is not None or (timed and _time(turn)):
         return
     pieces = take_apart(session.between(position))
     for index, segment in enumerate(turn.segments[:-1]):
@@ -68,121 +97,147 @@ def split_off_unanswered(session: Session, position: int) -> None:
             return
 
 
-def _segment(turn: Turn, voice: Voice) -> Segment:
-    text, final = str(turn.content).strip(), voice.final is not False
-    # Some recognisers write zeros for times that they do not know.
-    timed = not (voice.start_ms == voice.end_ms == 0)
-    invented = turn.role == "user" and hallucination(text, voice.no_speech_prob, voice.confidence)
-    return Segment(
-        ids=(turn.id,),
-        arrival=turn.arrival,
-        sent=turn.sent,
-        text=text,
-        utterance=None if voice.utterance_id is None else str(voice.utterance_id),
-        start_ms=voice.start_ms if timed else None,
-        end_ms=voice.end_ms if timed else None,
-        final=final,
-        end_of_turn=final and bool(voice.end_of_turn),
-        dropped=(invented or "") if text else "",
+def _newest_first(session: Session, first: int = 0) -> Iterator[tuple[int, Turn]]:
+    head = session.head
+    first = max(first, head.count - _REACH, head.base)
+    return zip(range(head.count - 1, first - 1, -1), reversed(session.turns), strict=False)
+
+
+def _said_by_speaker_of(session: Session, turn: Turn) -> list[tuple[int, Segment]]:
+    """Segments with the positions of their turns, newest first."""
+    return [
+        (position, segment)
+        for position, other in _newest_first(session)
+        if other.role == turn.role and other.name == turn.name
+        for segment in reversed(other.segments)
+    ]
+
+
+def _earlier_report(
+    session: Session, new: Segment, spoken: list[tuple[int, Segment]]
+) -> _Held | None:
+    head, record_id = session.head, new.ids[0]
+    if record_id in session.positions:
+        return next((_Held(at, old) for at, old in spoken if record_id in old.ids), None)
+    latest = True
+    for position, old in spoken:
+        if old.utterance == new.utterance and same_utterance(
+            old,
+            new,
+            same_stream=position >= head.floor,
+            latest=latest,
+            answered=position < head.count - 1,
+        ):
+            return _Held(position, old)
+        latest = latest and not old.heard
+    return None
+
+
+def _in_place_of(old: Segment, new: Segment) -> Segment:
+    timing = old if new.start_ms is None else new
+    return replace(
+        new,
+        ids=tuple(dict.fromkeys((old.ids[0], *old.ids[-_IDS_KEPT:], *new.ids))),
+        arrival=old.arrival,
+        start_ms=timing.start_ms,
+        end_ms=timing.end_ms,
+        paused=old.paused,
+        end_of_turn=new.end_of_turn or (old.end_of_turn and new.final),
     )
 
 
-def _find(session: Session, turn: Turn, new: Segment) -> tuple[int, Segment | None]:
-    """An earlier report of the same utterance, and the position of the turn that holds it."""
-    head = session.head
-    for position in reversed(range(max(head.count - _REACH, head.base), head.count)):
-        holder = session.at(position)
-        if holder.role != turn.role or holder.name != turn.name:
-            continue
-        for segment in reversed(holder.segments):
-            if turn.id in segment.ids:
-                return position, segment
-            if new.utterance is None:
-                # With no id to go by, speech replaces the interim just before it.
-                replaces = segment.utterance is None and not segment.final and bool(new.text)
-                if replaces and (not segment.promoted or _overlap(segment, new)):
-                    return position, segment
-            elif segment.utterance == new.utterance and position >= head.floor:
-                return position, segment
-    return head.count, None
-
-
-def _overlap(interim: Segment, new: Segment) -> bool:
-    if interim.start_ms is not None and new.start_ms is not None:
-        return new.start_ms <= (interim.end_ms or interim.start_ms)
-    return new.text.casefold().startswith(interim.text.casefold().rstrip(".,。，"))
-
-
-def _supersedes(new: Segment, old: Segment) -> bool:
-    if old.final:
-        return new.final and new.ids[0] not in old.ids
-    if new.final:
-        return True
-    if new.ids[0] in old.ids[:-1]:
+def _opens_stream(
+    session: Session, piece: Turn, earlier: _Held | None, spoken: list[tuple[int, Segment]]
+) -> bool:
+    """Whether the segment cannot be of the current stream, so that a new one must have begun."""
+    new, floor = piece.segments[0], session.head.floor
+    if earlier is None:
+        later = _later_turns(session, piece)
+        if any(new.sent - turn.segments[-1].sent > LATEST_REPORT_S for _, turn in later):
+            return True
+    elif earlier.segment.final or earlier.position < floor:
         return False
-    return new.end_ms is None or old.end_ms is None or new.end_ms >= old.end_ms
+    # One speaker does not say two things at once, and one stream does not use an id twice.
+    return bool(new.final and new.heard) and any(
+        (new.utterance is not None and old.utterance == new.utterance)
+        or (coincide(old, new) and (piece.role == "user" or old.start_ms == new.start_ms))
+        for position, old in spoken
+        if position >= floor and old.final and old.heard
+    )
 
 
-def _place(session: Session, piece: Turn, holder: int, earlier: Segment | None) -> None:
-    head, start = session.head, piece.segments[0].start_ms
-    answer = position_of_answer(session, piece)
-    if answer is not None:
-        goal = answer if earlier is None else holder
-    else:
-        goal = min(holder, _first_later_turn(session, piece.segments[0]))
+def _take_out(session: Session, held: _Held) -> None:
+    pieces = take_apart(session.between(held.position))
+    put_together(session, held.position, [p for p in pieces if p.segments != (held.segment,)])
+
+
+def _place(session: Session, piece: Turn, earlier: _Held | None) -> None:
+    """By its time if that is on the stream's clock, else where its record would go."""
+    head = session.head
+    goal, in_time = _goal(session, piece, earlier)
+    # The turn before may join it.
     first = max(goal - 1, min(goal, head.floor), head.base)
     pieces = take_apart(session.between(first))
-    ahead = len(take_apart(session.between(first, goal)))
-    index = ahead if answer is not None else len(pieces)
-    if earlier is not None:
-        index = next(i for i, old in enumerate(pieces) if old.segments == (earlier,))
+    index = ahead = len(take_apart(session.between(first, goal)))
+    if earlier:
+        index = next(i for i, old in enumerate(pieces) if old.segments == (earlier.segment,))
         del pieces[index]
-    if start is not None and answer is None:
-        starts = [(i, _start(other)) for i, other in enumerate(pieces) if i >= ahead]
-        later = [i for i, other in starts if i < index and other is not None and other > start]
-        sooner = [i for i, other in starts if i >= index and other is not None and other < start]
+    if in_time and (time := _time(piece)):
+        times = [(i, at) for i, other in enumerate(pieces) if i >= ahead and (at := _time(other))]
+        later = [i for i, other in times if i < index and other > time]
+        sooner = [i for i, other in times if i >= index and other <= time]
         index = later[0] if later else sooner[-1] + 1 if sooner else index
     pieces.insert(index, piece)
     put_together(session, first, pieces)
 
 
-def _start(turn: Turn, which: int = 0) -> float | None:
-    starts = [segment.start_ms for segment in turn.segments if segment.start_ms is not None]
-    return starts[which] if starts else None
-
-
-def _first_later_turn(session: Session, segment: Segment) -> int:
+def _goal(session: Session, piece: Turn, earlier: _Held | None) -> tuple[int, bool]:
+    """The first turn that may have to make way, and whether times decide from there on."""
     head = session.head
-    found = head.count
-    if segment.start_ms is None:
-        return found
-    for position in reversed(range(max(head.count - _REACH, head.floor, head.base), head.count)):
-        turn = session.at(position)
-        last_start = _start(turn, -1)
-        if last_start is None:
-            continue
-        if last_start <= segment.start_ms:
-            break
-        if segment.sent - turn.segments[-1].sent > _LATEST_ARRIVAL_S:
-            return head.count
-        found = position
-    return found
+    if earlier and earlier.position < head.floor:
+        return earlier.position, False
+    if (answer := position_of_answer(session, piece)) is not None:
+        question = session.positions[piece.reply_to or ""]
+        asked, time = _time(session.at(question)), _time(piece)
+        if not (asked and time and asked < time and question >= head.floor):
+            return earlier.position if earlier else answer, False
+    later = [position for position, _ in _later_turns(session, piece)]
+    return min([*later, earlier.position if earlier else head.count]), True
 
 
-def _time_the_end(session: Session, segment: Segment, earlier: Segment | None) -> None:
-    last, rules = session.turns[-1], session.rules
+def _time(turn: Turn, which: int = 0) -> tuple[float, bool] | None:
+    """When a turn's speech started. Of two that start together, the user's counts as later."""
+    starts = [segment.start_ms for segment in turn.segments if segment.start_ms is not None]
+    return (starts[which], turn.role == "user") if starts else None
+
+
+def _later_turns(session: Session, piece: Turn) -> Iterator[tuple[int, Turn]]:
+    """The stream's turns that hold speech which started after the piece, newest first."""
+    if time := _time(piece):
+        for position, turn in _newest_first(session, session.head.floor):
+            if last := _time(turn, -1):
+                if last <= time:
+                    return
+                yield position, turn
+
+
+def _open_interims(session: Session) -> list[Segment]:
+    recent = (turn for turn in session.turns[-_INTERIM_REACH:] if turn.role == "user")
+    return [segment for turn in recent for segment in turn.segments if not segment.settled]
+
+
+def _time_the_end(session: Session, segment: Segment, *, is_news: bool) -> None:
+    """Only new words move the timer, or a noisy line would hold a reply back for ever."""
+    head, last, rules = session.head, session.turns[-1], session.rules
     tail = last.segments if last.role == "user" else ()
     heard = [index for index, each in enumerate(tail) if each.heard]
     since_last_words = tail[heard[-1] if heard else 0 :]
+    after_pause = segment.sent + rules.pause_ms / 1000
     if any(each.end_of_turn for each in since_last_words):
         finish_speech(session)
-    elif any(
-        not each.settled
-        for turn in session.turns[-_INTERIM_REACH:]
-        if turn.role == "user"
-        for each in turn.segments
-    ):
-        session.head.speech_until = segment.sent + rules.interim_timeout_ms / 1000
-    elif not earlier.settled if earlier else segment.heard:
-        goes_on = tail and not since_last_words[0].paused
-        session.head.speech_until = segment.sent + rules.pause_ms / 1000 if goes_on else None
+    elif interims := _open_interims(session):
+        timeout = max(each.sent for each in interims) + rules.interim_timeout_ms / 1000
+        head.speech_until = max(timeout, after_pause if is_news else head.speech_until or 0)
+    elif is_news:
+        goes_on = heard and not since_last_words[0].paused
+        head.speech_until = after_pause if goes_on else None
