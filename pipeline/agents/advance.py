@@ -1,0 +1,170 @@
+"""Takes one session through its share of a batch, and says what must be saved and sent. No I/O."""
+
+import bisect
+import logging
+import traceback
+from collections.abc import Callable, Sequence
+from typing import assert_never
+
+from pipeline.agents import parking
+from pipeline.agents.advice import Advice, no_advice
+from pipeline.agents.effects import Conditions, Effects, log_saved
+from pipeline.agents.held import Held
+from pipeline.agents.intake import Arrival, Cause, Input, Wake, dead_letter, our_fault
+from pipeline.context.build import publish
+from pipeline.context.ranking import Hints
+from pipeline.errors import SetupError
+from pipeline.models.enricher import as_bytes
+from pipeline.records.errors import InvalidRecord
+from pipeline.records.internal import Erased, EraseForUser, Forget, Republish, SummaryRow
+from pipeline.records.jobs import MemoryResult, SummaryResult, VectorResult
+from pipeline.session import machine
+from pipeline.session.background import keep_vector, request_jobs
+from pipeline.session.cells import changed_cells
+from pipeline.session.state import Changes
+from pipeline.stores.checkpoints import Write
+
+logger = logging.getLogger(__name__)
+
+_PAUSE_AFTER_FAULT_S = 60
+
+
+def advance(held: Held, inputs: Sequence[Input], given: Conditions) -> Effects:
+    """If this raises, `held` is spoilt and must be loaded again."""
+    if held.restoring:
+        return parking.park(held, inputs, given)
+    session, effects = held.session, Effects()
+    for each in inputs:
+        _take(held, each.cause, given, effects)
+    head, changes = session.head, session.changes
+    effects.jobs = request_jobs(session, given.now)
+    held.owes_context |= changes.needs_context or changes.erased
+    held.turn_ids += changes.turn_ids
+    head.wake_at = machine.next_wake(session)
+    cells = {}
+    if changes.cells or changes.positions or (held.owes_context and held.in_redis):
+        head.version = max(head.version + 1, int(given.now * 1e6))
+        _log_changes(held, effects)
+        if held.owes_context:
+            _publish(held, inputs, given, effects)
+        cells = held.extra_cells | changed_cells(session)
+        effects.entries += log_saved(session.id, head.user_id, head.version, head.base, cells)
+    else:
+        held.owes_context = False
+    adds = held.in_redis and not changes.erased
+    effects.write = Write(session.id, head.user_id, cells, head.wake_at, adds, changes.erased_user)
+    held.in_redis, held.extra_cells, session.changes = adds or bool(cells), {}, Changes()
+    return effects
+
+
+def advance_around_faults(
+    session_id: str, fresh: Callable[[], Held], inputs: list[Input], given: Conditions
+) -> tuple[Held | None, Effects]:
+    """Find the inputs that trigger a bug, refuse them, and apply the rest to the saved state."""
+
+    def fault_in(some: list[Input]) -> Exception | None:
+        try:
+            advance(fresh(), some, given)
+        except SetupError:
+            raise
+        except Exception as error:
+            return error
+        return None
+
+    inputs, refused = inputs.copy(), []
+    while inputs and fault_in(inputs):
+        ends = range(1, len(inputs) + 1)
+        index = bisect.bisect_left(ends, True, key=lambda end: bool(fault_in(inputs[:end])))
+        error = fault_in(inputs[: index + 1]) or RuntimeError()
+        # The message may quote the conversation, so only the place is logged.
+        where = "".join(traceback.format_tb(error.__traceback__))
+        logger.error("%s in session %r\n%s", type(error).__name__, session_id, where)
+        cause = inputs.pop(index).cause
+        if isinstance(cause, Arrival):
+            letter = given.turns_topic, cause.origin, cause.key, cause.record, our_fault(error)
+            refused.append(dead_letter(*letter))
+    later = given.now + _PAUSE_AFTER_FAULT_S
+    if fault_in(inputs):
+        return None, Effects(Write(session_id, None, {}, later, adds=True), refused=refused)
+    held = fresh()
+    effects = advance(held, inputs, given)
+    effects.refused += refused
+    if effects.write and (effects.write.wake_at or later) <= given.now:
+        # The fault may be in its timer, which must not fire again at once.
+        effects.write = effects.write._replace(wake_at=later)
+    return held, effects
+
+
+def _take(held: Held, cause: Cause, given: Conditions, effects: Effects) -> None:
+    session = held.session
+    match cause:
+        case Arrival(event, origin, record, key):
+            user = given.users.get(event.user_id or "", machine.NO_HISTORY)
+            try:
+                machine.apply(session, event, origin, given.now, user)
+            except InvalidRecord as error:
+                effects.refused.append(dead_letter(given.turns_topic, origin, key, record, error))
+            if held.oldest_record is None and session.changes.needs_context:
+                held.oldest_record = origin.timestamp
+        case SummaryResult() | VectorResult() | MemoryResult():
+            machine.take_result(session, cause)
+        case EraseForUser():
+            started = session.head.started
+            if session.head.user_id == cause.user_id and (started or 0) <= cause.until:
+                machine.erase(session, cause.until)
+        case Forget():
+            machine.forget(session, cause.source)
+        case Republish():
+            held.owes_context = True
+        case Wake(clock):
+            if held.in_redis:
+                machine.wake(session, clock)
+        case Advice():
+            _take_advice(held, cause)
+        case _:
+            assert_never(cause)
+
+
+def _take_advice(held: Held, advice: Advice) -> None:
+    session, hints, asked = held.session, advice.hints, advice.question
+    held.advice, held.awaits_advice, held.owes_context = advice, False, True
+    position = session.positions.get(asked.id)
+    if hints.vector is None or position is None or session.at(position).text != asked.text:
+        return
+    # The question's vector is its turn's too, which spares enrich half its work.
+    if hints.vector_model == session.head.vector_model:
+        keep_vector(session, asked.arrival, hints.vector_model, as_bytes(hints.vector))
+
+
+def _log_changes(held: Held, effects: Effects) -> None:
+    session = held.session
+    head, changes = session.head, session.changes
+    if changes.erased:
+        user_id = changes.erased_user or ""
+        effects.entries.append(Erased(session.id, user_id, head.version, head.erased_until))
+        effects.tombstone, held.advice = True, None
+    for each in changes.summaries:
+        usage = each.seconds, each.input_tokens, each.output_tokens
+        whose = session.id, head.user_id or "", head.version
+        effects.entries.append(SummaryRow(*whose, each.through, each.text, each.author, *usage))
+    effects.dropped_speech = changes.dropped_speech
+
+
+def _publish(held: Held, inputs: Sequence[Input], given: Conditions, effects: Effects) -> None:
+    session = held.session
+    if session.is_erased:
+        effects.tombstone, held.owes_context, held.turn_ids = True, False, []
+        return
+    hints, missed = Hints(), []
+    if query := given.adviser.query(session):
+        advice = held.advice
+        if advice is None or advice.question.text != query.question.text:
+            # It waits once: turns that keep coming must not keep their context from going out.
+            has_waited = any(isinstance(each.cause, Advice) for each in inputs)
+            if held.awaits_advice or (given.may_wait() and not has_waited):
+                effects.query = None if held.awaits_advice else query
+                held.awaits_advice = True
+                return
+            advice = no_advice(query)
+        _, hints, missed = advice
+    effects.publish(held, publish(session, hints, missed), given.now)

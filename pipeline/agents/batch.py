@@ -1,0 +1,154 @@
+"""Works out all that one batch of a partition changes. It reads Redis, and writes nothing."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from redis.asyncio import Redis
+
+from pipeline.agents.advance import advance, advance_around_faults
+from pipeline.agents.advice import AdviceDesk
+from pipeline.agents.effects import Conditions, Effects
+from pipeline.agents.held import Cache, Held, hold, resumed
+from pipeline.agents.intake import Arrival, Input, Intake
+from pipeline.agents.parking import unpark
+from pipeline.agents.stream import Stream
+from pipeline.errors import SetupError
+from pipeline.session.cells import Cells
+from pipeline.session.memory import UserHistory
+from pipeline.session.rules import Rules
+from pipeline.settings import Settings
+from pipeline.stores.checkpoints import Checkpoints, Stored
+from pipeline.stores.kafka import Topics
+from pipeline.stores.redis import Patience
+from pipeline.stores.users import user_histories
+from pipeline.web.metrics import LOADS
+
+T = TypeVar("T")
+
+_FROM_L1, _FROM_REDIS, _FROM_CLICKHOUSE, _NEW = (
+    LOADS.labels(tier) for tier in ("memory", "redis", "clickhouse", "new")
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Workshop:
+    """What the partitions of one worker share."""
+
+    settings: Settings
+    rules: Rules
+    topics: Topics
+    partitions: int
+    stream: Stream
+    redis: Redis
+    patience: Patience
+    desk: AdviceDesk
+
+    async def has_history(self) -> bool:
+        """Whether anything was ever logged. If not, an empty Redis has lost nothing."""
+        for partition in range(self.partitions):
+            if await self.stream.end_offset(self.topics.log, partition):
+                return True
+        return False
+
+
+class Batch:
+    def __init__(
+        self, shop: Workshop, store: Checkpoints, intake: Intake, *, trust_markers: bool
+    ) -> None:
+        self._shop, self._store, self._intake = shop, store, intake
+        self._hold = partial(hold, rules=shop.rules, trust_markers=trust_markers)
+        self._staged: dict[str, Cells] = {}
+        self._users: dict[str, UserHistory] = {}
+
+    async def run(self, cache: Cache, *, behind: bool) -> dict[str, tuple[Held | None, Effects]]:
+        sessions = await self._fetch(cache)
+        await self._resume(sessions)
+        await self._fetch_users(sessions)
+        places = 0 if behind else self._shop.desk.free_places
+        given = Conditions(
+            time.time(),
+            self._shop.topics.turns,
+            self._users,
+            self._shop.desk.adviser,
+            lambda: places > 0,
+            self._shop.settings.restore_deadline_ms / 1000,
+        )
+        outcomes: dict[str, tuple[Held | None, Effects]] = {}
+        for session_id, held in sessions.items():
+            inputs = self._intake.inputs[session_id]
+            effects = _unless_faulty(partial(advance, held, inputs, given)) if held else None
+            if effects:
+                outcomes[session_id] = held, effects
+                places -= effects.query is not None
+                continue
+            (stored,) = await self._store.load([session_id])
+            fresh = partial(self._as_saved, session_id, stored)
+            at_once = given._replace(may_wait=lambda: False)
+            outcomes[session_id] = advance_around_faults(session_id, fresh, inputs, at_once)
+        return outcomes
+
+    async def _fetch(self, cache: Cache) -> dict[str, Held | None]:
+        """None stands for a session that a bug keeps from loading."""
+        sessions = {session_id: cache.take(session_id) for session_id in self._intake.inputs}
+        missing = [session_id for session_id, held in sessions.items() if held is None]
+        _FROM_L1.inc(len(sessions) - len(missing))
+        found = await self._store.load(missing) if missing else []
+        for session_id, stored in zip(missing, found, strict=True):
+            if not stored.cells and not self._intake.inputs[session_id]:
+                # A second answer to a restore, for a session that has since closed.
+                del sessions[session_id]
+                continue
+            held = _unless_faulty(partial(self._hold, session_id, stored=stored))
+            sessions[session_id] = held
+            if held and not held.restoring:
+                (_FROM_REDIS if held.in_redis else _NEW).inc()
+        return sessions
+
+    async def _resume(self, sessions: dict[str, Held | None]) -> None:
+        answered = {
+            session_id: held
+            for session_id in self._intake.restored
+            if (held := sessions.get(session_id)) and held.restoring
+        }
+        if not answered:
+            return
+        for session_id, staged in zip(answered, await self._store.staged([*answered]), strict=True):
+            if whole := _unless_faulty(partial(resumed, answered[session_id], staged)):
+                sessions[session_id], parked = whole
+                self._staged[session_id] = staged
+                self._intake.inputs[session_id][:0] = unpark(parked.values())
+                _FROM_CLICKHOUSE.inc()
+
+    async def _fetch_users(self, sessions: dict[str, Held | None]) -> None:
+        user_ids = {
+            user_id
+            for session_id, held in sessions.items()
+            for user_id in _users_named(self._intake.inputs[session_id])
+            if held is None or held.session.head.user_id != user_id
+        }
+        if user_ids:
+            read = partial(user_histories, self._shop.redis, self._shop.settings, [*user_ids])
+            self._users.update(await self._shop.patience(read))
+
+    def _as_saved(self, session_id: str, stored: Stored) -> Held:
+        held = self._hold(session_id, stored=stored)
+        whole = resumed(held, self._staged.get(session_id, {}))
+        return whole[0] if whole else held
+
+
+def _users_named(inputs: list[Input]) -> set[str]:
+    arrivals = (each.cause for each in inputs if isinstance(each.cause, Arrival))
+    return {arrival.event.user_id for arrival in arrivals if arrival.event.user_id}
+
+
+def _unless_faulty(attempt: Callable[[], T]) -> T | None:
+    """The fault is met again, and reported, by `advance_around_faults`."""
+    try:
+        return attempt()
+    except SetupError:
+        raise
+    except Exception:
+        return None

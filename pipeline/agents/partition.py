@@ -1,0 +1,257 @@
+"""The owner of one partition: it takes records a batch at a time, and makes each batch durable."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+
+from pipeline.agents.advice import Advice
+from pipeline.agents.batch import Batch, Workshop
+from pipeline.agents.effects import Effects
+from pipeline.agents.held import Cache, Held
+from pipeline.agents.intake import Input, Intake, Wake, sort
+from pipeline.agents.outbox import Outbox
+from pipeline.agents.stream import Delivery, Outgoing
+from pipeline.records.internal import CensusRequest, Entry, Republish, encode, pack
+from pipeline.records.outbound import TURNS_HEADER
+from pipeline.stores.checkpoints import Checkpoints, DataLostError, FencedError
+from pipeline.web import metrics
+
+logger = logging.getLogger(__name__)
+
+_BATCH_RECORDS = 500
+# With this many records waiting, no context waits for a model.
+_BEHIND = 100
+_AUDIT_S = 1.0
+_LAGGING_POLL_S = 0.05
+# Less than the time in which the group could have given the partition to another worker.
+_SLOW_S = 2.0
+_RECLAIM_AFTER_S = 15.0
+
+Outcomes = dict[str, tuple[Held | None, Effects]]
+
+
+class Partition:
+    def __init__(
+        self, shop: Workshop, number: int, most_bytes: int, on_loss: Callable[[], None]
+    ) -> None:
+        self.cache = Cache(most_bytes)
+        self.queue: deque[Delivery] = deque()
+        self.claimed = False
+        self._shop, self._number, self._on_loss = shop, number, on_loss
+        self._store = Checkpoints(shop.redis, shop.patience, shop.settings, number)
+        self._sources = {"turns": shop.topics.turns, "inbox": shop.topics.inbox}
+        self._stirred, self._stopping = asyncio.Event(), asyncio.Event()
+        self._applied: dict[str, int] = {}
+        self._census = 0
+        self._record_time = 0.0
+        self._audit_at = 0.0
+        self._outbox_saved = False
+        # The sessions that are owed a context, and what has come up for sessions between batches.
+        self._owed: set[str] = set()
+        self._nudges: list[tuple[str, Input]] = []
+
+    def submit(self, delivery: Delivery) -> None:
+        self.queue.append(delivery)
+        self._stirred.set()
+
+    def audit_now(self) -> None:
+        self._audit_at = 0.0
+        self._stirred.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._stirred.set()
+
+    async def run(self) -> None:
+        lost = False
+        while not self._stopping.is_set():
+            try:
+                await self._claim(lost)
+                lost = False
+                while not self._stopping.is_set():
+                    await self._work()
+            except DataLostError:
+                lost = True
+            except FencedError:
+                # A rebalance is about to say so. If none does, the other claim was the stale one.
+                self.claimed = False
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._stopping.wait(), _RECLAIM_AFTER_S)
+
+    async def _make_durable(self, taken: list[Delivery], intake: Intake, done: Outcomes) -> None:
+        """The order of durability. A crash at any point here loses nothing and doubles nothing."""
+        outbox, contexts = self._to_send(intake, done)
+        applied = self._applied | {delivery.topic: delivery.offset for delivery in taken}
+        census = 0 if self._census in intake.census_tokens else self._census
+        started = time.monotonic()
+
+        # 1. The state and the outbox, together. Before this, redelivery repeats the batch.
+        await self._store.save(
+            self._fields(applied, census, outbox),
+            [effects.write for _, effects in done.values() if effects.write],
+            [(each.user_id, each.until) for each in intake.erased_users],
+            intake.restored,
+        )
+        self._applied, self._census, self._outbox_saved = applied, census, True
+
+        # 2. Every send, confirmed. Before this, the next owner sends the outbox again.
+        await self._shop.stream.send(contexts + outbox.outgoing())
+
+        # 3. The acks. Before this, the sessions know the redelivered records for repeats.
+        self._shop.stream.ack(taken)
+
+        if time.monotonic() - started > _SLOW_S:
+            await self._mend_late_contexts([record.key.decode() for record in contexts])
+
+    async def _work(self) -> None:
+        self._stirred.clear()
+        now = time.time()
+        taken = list(islice(self.queue, _BATCH_RECORDS))
+        backlog = len(self.queue) - len(taken) + self._shop.stream.lag(self._number)
+        for delivery in taken:
+            if delivery.topic == self._shop.topics.turns:
+                self._record_time = min(delivery.timestamp, now)
+        # Timers must not run ahead of records that are still on their way.
+        clock = self._record_time if backlog else now
+        if taken or self._nudges or self._store.next_timer <= clock:
+            await self._take(taken, clock, behind=backlog + len(taken) > _BEHIND)
+        elif now >= self._audit_at:
+            await self._audit()
+        else:
+            timer = self._store.next_timer - now
+            pause = min(timer if timer > 0 else _LAGGING_POLL_S, self._audit_at - now)
+            alarm = asyncio.get_running_loop().call_later(max(pause, 0.001), self._stirred.set)
+            await self._stirred.wait()
+            alarm.cancel()
+
+    async def _take(self, taken: list[Delivery], clock: float, *, behind: bool) -> None:
+        shop = self._shop
+        intake = sort(taken, shop.topics, shop.partitions)
+        nudges, self._nudges = self._nudges, []
+        for session_id, nudge in nudges:
+            intake.inputs[session_id].append(nudge)
+        if self._store.next_timer <= clock:
+            for session_id in await self._store.due(clock):
+                intake.inputs[session_id].append(Input(Wake(clock)))
+        batch = Batch(shop, self._store, intake, trust_markers=not self._census)
+        done = await batch.run(self.cache, behind=behind)
+        for session_id, (_, effects) in done.items():
+            if effects.query:
+                shop.desk.ask(effects.query, partial(self._advised, session_id))
+        await self._make_durable(taken, intake, done)
+        for _ in taken:
+            self.queue.popleft()
+        self._audit_at = time.time() + _AUDIT_S
+        for session_id, (held, effects) in done.items():
+            if not (held and held.owes_context):
+                self._owed.discard(session_id)
+            # A closed session is expiring in Redis, so it must be read from there next time.
+            if held and effects.write and effects.write.wake_at is not None:
+                self.cache.put(held)
+        _count(intake, done)
+
+    def _advised(self, session_id: str, advice: Advice) -> None:
+        self._nudges.append((session_id, Input(advice)))
+        self._stirred.set()
+
+    def _to_send(self, intake: Intake, done: Outcomes) -> tuple[Outbox, list[Outgoing]]:
+        topics, outbox = self._shop.topics, Outbox()
+        entries: list[Entry] = [*intake.erased_users]
+        refused, contexts = intake.refused.copy(), []
+        for session_id, (held, effects) in done.items():
+            entries += effects.entries
+            refused += effects.refused
+            outbox.add_jobs(topics, effects.jobs)
+            if effects.tombstone:
+                contexts.append(Outgoing(topics.context, session_id.encode(), None))
+            if published := effects.published:
+                header = [(TURNS_HEADER, encode(published.turn_ids))]
+                key = session_id.encode()
+                contexts.append(Outgoing(topics.context, key, published.record, None, header))
+            if effects.tombstone or published or (held and held.owes_context):
+                self._owed.add(session_id)
+        outbox.add_mail(topics, intake.misplaced)
+        outbox.add_log(topics, self._number, entries, refused)
+        outbox.owed = list(self._owed)
+        return outbox, contexts
+
+    def _fields(self, applied: dict[str, int], census: int, outbox: Outbox) -> dict[str, str]:
+        offsets = {name: str(applied.get(topic, -1)) for name, topic in self._sources.items()}
+        return {**offsets, "census": str(census), "outbox": outbox.dump()}
+
+    async def _audit(self) -> None:
+        """An idle partition still notices lost data, and keeps no text in its outbox."""
+        self._audit_at = time.time() + _AUDIT_S
+        if self._outbox_saved:
+            await self._store.save({"outbox": Outbox(owed=list(self._owed)).dump()})
+            self._outbox_saved = False
+        else:
+            await self._store.audit()
+
+    async def _mend_late_contexts(self, session_ids: list[str]) -> None:
+        """Redis cannot fence Kafka, and compaction keeps whichever context came last."""
+        try:
+            await self._store.audit()
+        except (FencedError, DataLostError):
+            inbox = self._shop.topics.inbox
+            await self._shop.stream.send(
+                [Outgoing(inbox, each.encode(), pack(Republish(each))) for each in session_ids]
+            )
+            raise
+
+    async def _claim(self, lost: bool) -> None:
+        self.claimed = False
+        self.cache.clear()
+        state = await self._store.claim()
+        whole = not lost and state.get("partitions") == str(self._shop.partitions).encode()
+        for name, topic in self._sources.items():
+            finished = (await self._shop.stream.committed(topic, self._number) or 0) - 1
+            saved = int(state.get(name, -1))
+            whole = whole and saved >= finished
+            self._applied[topic] = max(finished, saved, self._applied.get(topic, -1))
+        if whole:
+            outbox, self._census = Outbox.load(state["outbox"]), int(state["census"])
+        else:
+            outbox = await self._start_afresh()
+        await self._shop.stream.send(outbox.outgoing())
+        self._owed.update(outbox.owed)
+        self._nudges = [(each, Input(Republish(each))) for each in self._owed]
+        self._outbox_saved, self._audit_at, self.claimed = True, 0.0, True
+
+    async def _start_afresh(self) -> Outbox:
+        """All that Redis confirmed is in `chat.log`, so ClickHouse can give every session back."""
+        shop, outbox = self._shop, Outbox(owed=list(self._owed))
+        await self._store.wipe()
+        self._census = 0
+        if await shop.has_history():
+            logger.warning("Redis lacks data of partition %d: restoring it.", self._number)
+            metrics.REDIS_LOSSES.inc()
+            self._census = time.time_ns() // 1000
+            outbox.add_log(shop.topics, self._number, [CensusRequest(self._census)], [])
+            self._on_loss()
+        fields = self._fields(self._applied, self._census, outbox)
+        await self._store.save({**fields, "partitions": str(shop.partitions)})
+        return outbox
+
+
+def _count(intake: Intake, done: Outcomes) -> None:
+    now, contexts, refused = time.time(), 0, len(intake.refused)
+    for session_id, (_, effects) in done.items():
+        refused += len(effects.refused)
+        for reason in effects.dropped_speech:
+            logger.info("Dropped speech in session %r: %s.", session_id, reason)
+            metrics.DROPPED_SPEECH.inc()
+        if published := effects.published:
+            contexts += 1
+            if published.since is not None:
+                metrics.LATENCY.observe(max(now - published.since, 0))
+            for shortfall in published.degraded:
+                metrics.DEGRADED.labels(shortfall).inc()
+    metrics.CONTEXTS.inc(contexts)
+    if refused:
+        metrics.DEAD_LETTERS.inc(refused)

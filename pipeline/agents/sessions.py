@@ -1,0 +1,85 @@
+"""The sessions role: keeps each session's state, and publishes its contexts."""
+
+import asyncio
+
+from pipeline.agents.advice import AdviceDesk
+from pipeline.agents.batch import Workshop
+from pipeline.agents.partition import Partition
+from pipeline.agents.role import BaseRole
+from pipeline.agents.stream import Delivery
+from pipeline.models.adviser import Adviser
+from pipeline.models.deployment import rules_for
+from pipeline.models.embedder import Embedder
+from pipeline.settings import Settings
+from pipeline.stores import redis
+from pipeline.stores.kafka import Topics
+from pipeline.web import metrics
+
+
+class SessionsRole(BaseRole):
+    name = "sessions"
+
+    def __init__(self, settings: Settings) -> None:
+        topics = Topics(settings.namespace)
+        super().__init__(settings, [topics.turns, topics.inbox])
+        self._rules = rules_for(settings)
+        self._redis, self._patience = redis.connect(settings), redis.Patience()
+        embedder = Embedder(settings.embedding_model, cache_size=256, gpu=False)
+        self._desk = AdviceDesk(Adviser(settings, embedder), settings.recall_deadline_ms)
+        self._owned: dict[int, Partition] = {}
+        self._running: list[asyncio.Task[None]] = []
+        owned = self._owned.values()
+        metrics.L1_BYTES.set_function(lambda: sum(each.cache.bytes for each in owned))
+        metrics.L1_SESSIONS.set_function(lambda: sum(len(each.cache) for each in owned))
+
+    @property
+    def ready(self) -> bool:
+        claimed = all(partition.claimed for partition in self._owned.values())
+        return super().ready and claimed and self._patience.reachable
+
+    @property
+    def lag(self) -> int:
+        return super().lag + sum(len(partition.queue) for partition in self._owned.values())
+
+    async def open(self) -> None:
+        # Contexts flow meanwhile, on lexical recall.
+        self.spawn(self._desk.load())
+        await self._patience(self._redis.ping)
+
+    async def close(self) -> None:
+        self._desk.close()
+        await self._redis.aclose()
+
+    async def assigned(self, partitions: set[int]) -> None:
+        await super().assigned(partitions)
+        shop = Workshop(
+            self.settings,
+            self._rules,
+            self.topics,
+            self.partitions,
+            self.stream,
+            self._redis,
+            self._patience,
+            self._desk,
+        )
+        for number in partitions:
+            share = self.settings.l1_mb * 2**20 // len(partitions)
+            self._owned[number] = Partition(shop, number, share, self._audit_all)
+        self._running = [self.spawn(partition.run()) for partition in self._owned.values()]
+
+    async def revoked(self) -> None:
+        for partition in self._owned.values():
+            partition.stop()
+        await asyncio.gather(*self._running)
+        self._owned.clear()
+        await super().revoked()
+
+    async def handle(self, batch: list[Delivery]) -> None:
+        await super().handle(batch)
+        for delivery in batch:
+            self._owned[delivery.partition].submit(delivery)
+
+    def _audit_all(self) -> None:
+        """A user's memory is spread over the partitions, so they recover together."""
+        for partition in self._owned.values():
+            partition.audit_now()

@@ -1,0 +1,86 @@
+"""Opens ClickHouse, a server or the embedded chDB, and brings its tables up to date."""
+
+import re
+from importlib import resources
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import SetupError
+from pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver import Client
+
+# The tables in which every row has a `session_id` and a `version`.
+SESSION_TABLES = ("cell_rows", "turn_rows", "context_rows", "summary_rows")
+_RETENTION = re.compile(r"\bTTL .*?toIntervalDay\((\d+)\)")
+_WRONG_LOGIN = ("AUTHENTICATION_FAILED", "REQUIRED_PASSWORD", "UNKNOWN_DATABASE")
+
+
+def is_embedded(settings: Settings) -> bool:
+    return not settings.clickhouse_url.get_secret_value()
+
+
+def connect(settings: Settings) -> "Client":
+    """The client is synchronous, and serves one thread at a time."""
+    import clickhouse_connect
+    from clickhouse_connect.driver.exceptions import ClickHouseError
+
+    address = settings.clickhouse_url.get_secret_value()
+    options: dict[str, Any]
+    if not address:
+        folder = settings.data_dir.absolute() / "clickhouse"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        options = {"interface": "chdb", "path": str(folder)}
+    elif address.startswith(("http://", "https://")):
+        trust = str(settings.ca_file) if settings.ca_file else None
+        options = {"dsn": address, "ca_cert": trust, "autogenerate_session_id": False}
+    else:
+        raise SetupError(
+            "--clickhouse-url must look like https://user:password@host:8443/database."
+        )
+    try:
+        return clickhouse_connect.get_client(**options)
+    except ClickHouseError as error:
+        if not address:
+            raise SetupError(
+                f"Cannot open {folder}: only one process at a time can use the embedded ClickHouse."
+            ) from None
+        if "CERTIFICATE_VERIFY_FAILED" in f"{error} {error.__cause__}":
+            raise SetupError("ClickHouse's certificate is not trusted: check --ca-file.") from None
+        if any(code in str(error) for code in _WRONG_LOGIN):
+            raise SetupError(
+                "ClickHouse refused the login or the database: check --clickhouse-url."
+            ) from None
+        raise
+
+
+def migrate(client: "Client", retention_days: int) -> None:
+    """Every statement is safe to repeat, so a crash or a second worker does no harm."""
+    client.command(
+        "CREATE TABLE IF NOT EXISTS migrations (number UInt32, applied DateTime DEFAULT now()) "
+        "ENGINE = ReplacingMergeTree ORDER BY number"
+    )
+    applied = {number for (number,) in client.query("SELECT number FROM migrations").result_rows}
+    folder = resources.files("pipeline") / "schemas" / "clickhouse"
+    scripts = {int(file.name[:4]): file for file in folder.iterdir() if file.name.endswith(".sql")}
+    if applied - scripts.keys():
+        raise SetupError(
+            "ClickHouse's tables are from a later release of Turnstream than this one."
+        )
+    for number in sorted(scripts.keys() - applied):
+        script = re.sub(r"(?m)^\s*--.*\n", "", scripts[number].read_text(encoding="utf-8"))
+        for statement in filter(str.strip, re.split(r"(?m);$", script)):
+            client.command(statement)
+        client.insert("migrations", [[number]], ["number"])
+    _set_retention(client, retention_days)
+
+
+def _set_retention(client: "Client", days: int) -> None:
+    engines = "SELECT name, engine_full FROM system.tables WHERE database = currentDatabase()"
+    for table, engine in client.query(engines).result_rows:
+        if table not in (*SESSION_TABLES, "dead_letter_rows"):
+            continue
+        current = _RETENTION.search(engine)
+        if days != (int(current[1]) if current else 0):
+            change = f"MODIFY TTL toDateTime(written) + toIntervalDay({days})"
+            client.command(f"ALTER TABLE {table} {change if days else 'REMOVE TTL'}")
