@@ -39,7 +39,8 @@ def newest_message(context: Context) -> str:
 def transcript(context: Context) -> Iterator[tuple[str, str]]:
     """Each block of the request, with its role."""
     request = context["request"]
-    for message in [{"role": "system", "content": request.get("system")}, *request["messages"]]:
+    yield from (("system", harmless(text)) for text in _texts(request.get("system")))
+    for message in request["messages"]:
         for text in _texts(message.get("content")):
             yield message["role"], harmless(text)
 
