@@ -68,6 +68,8 @@ def _read_file(file: Path) -> dict[str, Any]:
             close = difflib.get_close_matches(name, Settings.model_fields, n=1)
             advice = f": did you mean {close[0]}?" if close else "."
             raise SetupError(f"{file} has an unknown setting, {key}{advice}")
+        if name in values:
+            raise SetupError(f"{file} sets {name} twice.")
         values[name] = value
     return values
 
