@@ -27,7 +27,7 @@ def position_of_answer(session: Session, turn: Turn) -> int | None:
         # A result goes before what the user said while it was awaited, and its answer covers that.
         covered = asked.results and later.arrival < asked.arrival
         asks_anew = later.role == "user" and not later.results and not covered
-        if asks_anew or _awaits_call(later, turn):
+        if asks_anew or _awaits_call(later, turn) or _is_of_a_later_round(session, later, turn):
             return position
     return session.head.count
 
@@ -75,6 +75,12 @@ def _overtook(session: Session, held: Turn, turn: Turn) -> bool:
     if held.reply_to in session.positions:
         held = session.at(session.positions[held.reply_to])
     return held.partition != turn.partition and held.sent > turn.sent
+
+
+def _is_of_a_later_round(session: Session, held: Turn, turn: Turn) -> bool:
+    """Whether `held` overtook `turn`, and what it answers is still on its way."""
+    is_anchored = held.reply_to in session.positions or any(each.call for each in held.results)
+    return not is_anchored and _overtook(session, held, turn)
 
 
 def _awaits_call(turn: Turn, caller: Turn) -> bool:

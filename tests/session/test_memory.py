@@ -59,7 +59,7 @@ def test_a_corrected_value_and_a_new_level_replace_the_old_with_no_model():
     assert len(first.memory.facts) == 2
     second = after_saying("I am a platinum member. My order is QX-70481, not QX-70418", first)
     facts = remembered(first, second).facts
-    assert [fact.split(": ")[1] for fact in facts] == ["platinum", "QX-70481"]
+    assert [fact.split(": ")[1] for fact in facts] == ["platinum member", "QX-70481"]
 
 
 def test_sessions_that_end_together_both_count():

@@ -1,7 +1,7 @@
 """Where turns go, and which one `reply_to` names."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.session.harness import START, Chat
@@ -122,6 +122,7 @@ def test_a_result_follows_its_call_whatever_the_clocks_say(chat):
     assert chat.result("c1", "r1", sent=START + 1).reply_to == "r1"
 
 
+@settings(max_examples=200)
 @given(st.lists(st.booleans(), min_size=1, max_size=4), st.booleans(), st.data())
 def test_any_interleaving_of_two_partitions_gives_one_order(tool_rounds, linked, data):
     script = []
