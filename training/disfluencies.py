@@ -1,7 +1,7 @@
 """Makes fluent text disfluent. An example is a list of pieces, each marked as noise or not."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 from itertools import pairwise
@@ -18,6 +18,7 @@ _CUES = (
     *("no", "no wait", "I mean", "I mean", "sorry", "sorry, I mean", "no, sorry", "or rather"),
     *("wait no", "I meant", "oh no", "no no", "actually no", "no, actually", "scratch that"),
     *("no, make that", "wait", "oops I mean", "uh no", "um sorry", "excuse me"),
+    *("no", "no", "or", "or uh", "rather", "instead", "or better yet", "no um", "actually"),
 )
 _ALTERNATIVES = [
     words.split()
@@ -51,13 +52,42 @@ def _insert(words: list[str], noise: dict[int, list[Piece]]) -> list[Piece]:
 class English:
     def __init__(self, texts: Iterable[str], random: Random) -> None:
         self._random = random
+        counts: Counter[str] = Counter()
         # A slip is a word that was seen after the same word as the right one.
         self._followers: dict[str, list[str]] = defaultdict(list)
         for text in texts:
             keys = [token.key for token in tokenize(text)]
+            counts.update(keys)
             for key, after in pairwise(keys):
                 if after.isalpha():
                     self._followers[key].append(after)
+        self._content = {key for key, _ in counts.most_common()[150:] if key.isalpha()}
+        self._content -= {key for cue in _CUES for key in cue.lower().split()}
+        self._by_ending: dict[str, list[str]] = defaultdict(list)
+        for key in sorted(self._content):
+            self._by_ending[key[-2:]].append(key)
+
+    def reword(self, pieces: list[Piece]) -> list[Piece]:
+        """The same example about something else, so that a few real ones are not learnt by rote."""
+        swaps: dict[str, str] = {}
+
+        def swap(found: re.Match[str]) -> str:
+            key = found[0].lower()
+            if key not in self._content or len(key) < 4:
+                return found[0]
+            if key not in swaps:
+                swaps[key] = self._random.choice(self._by_ending[key[-2:]])
+            return swaps[key].title() if found[0].istitle() else swaps[key]
+
+        return [(re.sub("[A-Za-z]+", swap, text), noise) for text, noise in pieces]
+
+    def abandon(self, first: str, second: str) -> list[Piece]:
+        """The speaker breaks off one question and asks another."""
+        words = first.rstrip(" ?").split()
+        said = " ".join(words[: self._random.choice([1, 2, 2, 3, 3, 4, 5, 6, 8])])
+        cue = self._random.choice([*_CUES, "uh", "um", "er"])
+        comma = self._random.choice([" ", " ", ", "])
+        return [*_noise(said, comma, cue, comma), (second[0].lower() + second[1:], False)]
 
     def corrupt(self, text: str, count: int) -> list[Piece]:
         tokens = tokenize(text)
@@ -105,11 +135,15 @@ class English:
 
     def _correction(self, words: list[str], keys: list[str]) -> tuple[int, list[Piece]]:
         typed = [i for i, key in enumerate(keys) if any(key in group for group in _ALTERNATIVES)]
-        nouns = [i for i in range(1, len(keys)) if keys[i - 1] in _OPENS_PHRASE]
+        nouns = [
+            i for i in range(1, len(keys)) if keys[i - 1] in _OPENS_PHRASE or keys[i] in self._content
+        ]
         if not typed and not nouns:
             return 0, []
         wrong = self._random.choice(typed * 3 + nouns)
         slip = self._slip(keys, wrong)
+        if wrong not in typed and self._random.random() < 0.3:
+            slip += " " + self._random.choice(self._followers.get(slip) or ["one"])
         slip = slip.title() if words[wrong].istitle() else slip
         at = wrong
         while at and keys[at - 1] in _OPENS_PHRASE and self._random.random() < 0.6:
@@ -145,7 +179,9 @@ class Chinese:
         self._by_initial: dict[str, list[str]] = defaultdict(list)
         # Real words that look like stutters, such as 娃娃菜 and 一心一意.
         self._echoing = [word for word in tags if len(set(word)) < len(word) < 7]
+        self._doubled: Counter[str] = Counter()
         for text in texts:
+            self._doubled.update(re.findall(r"(.)\1", text))
             words = segment(text)
             for word, after in pairwise(words):
                 if after in tags:
@@ -160,8 +196,8 @@ class Chinese:
             self._repeat: 5,
             self._stutter: 3,
             self._restart: 2.5,
-            self._insertion: 1,
-            self._filler: 3,
+            self._insertion: 1.6,
+            self._filler: 3.6,
             self._particle: 0.6,
             self._hesitation: 1.2,
             self._correction: 0.4,
@@ -216,7 +252,9 @@ class Chinese:
         return self._again(words[at][0], words[at])
 
     def _again(self, said: str, word: str) -> list[Piece]:
-        if said == word and word not in "那这" and self._tags.get(word * 2, "x")[0] in "nvdaz":
+        # 看看 and 慢慢 are fluent.
+        is_word = self._tags.get(word * 2, "x")[0] in "nvdaz" and self._doubled[word] >= 4
+        if said == word and word not in "那这" and is_word:
             return []
         return _noise((said + self._pause()) * self._random.choices([1, 2, 3], [12, 2, 0.4])[0])
 
@@ -234,9 +272,10 @@ class Chinese:
     def _insertion(self, words: list[str], at: int) -> list[Piece]:
         """The speaker starts again to put in a word that was skipped."""
         kept = self._random.choice([0, 1, 1, 2])
-        after = self._attempt(words, at + kept + 1, self._random.choice([1, 1, 2]))
-        said = self._attempt(words, at, kept + 1)
-        if not after or said != "".join(words[at : at + kept + 1]) or len(after) + kept < 2:
+        resumes = at + kept + self._random.choice([1, 1, 2])
+        after = self._attempt(words, resumes, self._random.choice([1, 1, 2]))
+        said = self._attempt(words, at, resumes - at)
+        if not after or said != "".join(words[at:resumes]) or len(after) + kept < 2:
             return []
         return _noise(*words[at : at + kept], after, self._pause())
 

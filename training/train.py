@@ -88,7 +88,7 @@ class Examples:
     def __iter__(self) -> Iterator[list[Piece]]:
         makers = [self._chinese_text, self._english_text, self._question, self._pair, self._phrase]
         while True:
-            [make] = self._random.choices(makers, [58, 25, 3, 5, 9])
+            [make] = self._random.choices(makers, [54, 22, 8, 8, 8])
             yield self._as_recognised(make())
 
     def _passage(self, shares: dict[str, float]) -> tuple[str, str]:
@@ -115,12 +115,14 @@ class Examples:
         return self._english.corrupt(text, self._random.choice([0, 0, 1, 1, 2]))
 
     def _question(self) -> list[Piece]:
-        return self._english.corrupt(
-            self._random.choice(self._questions), self._random.randrange(2)
-        )
+        first, second = self._random.sample(self._questions, 2)
+        if self._random.random() < 0.2:
+            return self._english.abandon(first, second)
+        return self._english.reword(self._english.corrupt(first, self._random.choice([0, 1, 1])))
 
     def _pair(self) -> list[Piece]:
-        return self._random.choice(self._pairs)
+        pieces = self._random.choice(self._pairs)
+        return self._english.reword(pieces) if self._random.random() < 0.8 else pieces
 
     def _phrase(self) -> list[Piece]:
         template = self._random.choice(self._phrases)

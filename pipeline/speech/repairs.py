@@ -17,6 +17,7 @@ _SCORE_NEEDED = {
     Shape.RESTART: 0.6,
     Shape.CORRECTION: 0.7,
     Shape.REWORDING: 0.8,
+    Shape.RETRACTION: 0.9,
     Shape.INLINE_FILLER: 0.95,
 }
 _SUSPECT = 0.2

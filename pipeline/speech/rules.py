@@ -8,11 +8,12 @@ _HESITATION = re.compile(r"u+h+m*|u+m+|e+rm+|er|a+h+|hm+|mm+|emm+|呃|嗯")
 _ONLY_A_SOUND = re.compile(r"u+h+m*|u+m{2,}|erm+")
 # Words elsewhere (金额, 好啊), and fillers only as a clause of their own.
 _WHEN_SET_OFF = frozenset("啊额額唔诶欸")
-# "Uh huh" is a yes, 嗯哼 too, and 呃逆 is hiccups.
+# "Uh huh" is a yes, 嗯哼 and 嗯呢 too, and 呃逆 is hiccups.
 _COMPOUNDS = frozenset(
     {("uh", "huh"), ("uh", "oh"), ("um", "hum"), ("um", "hmm"), ("mm", "hmm"), ("mm", "hm")}
-    | {("mm", "mm"), ("ah", "ha"), ("嗯", "哼"), ("呃", "逆")}
+    | {("mm", "mm"), ("ah", "ha"), ("嗯", "哼"), ("嗯", "呢"), ("嗯", "呐"), ("呃", "逆")}
 )
+_TITLES = word_set("mr mrs ms miss dr")
 _NEVER_DOUBLED = word_set("i i'm i'd i've i'll we we're the a an my and but it's 我")
 _REFUSALS = word_set("不是 不要 不用 没有")
 _STAMMER = re.compile(r"(?:([b-df-hj-np-tv-z]h?|i)-)+(?=\1)", re.IGNORECASE)
@@ -47,6 +48,8 @@ def _is_filler(before: Token | None, token: Token, after: Token | None) -> bool:
         return False
     if before and not before.ends_clause and (before.key, token.key) in _COMPOUNDS:
         return False
+    if before and _is_name(before, token, after):
+        return False
     opens_clause = before is None or before.ends_clause or before.is_filler
     if token.key in _WHEN_SET_OFF:
         return opens_clause and (bool(token.gap) or after is None) and "？" not in token.gap
@@ -58,6 +61,17 @@ def _is_filler(before: Token | None, token: Token, after: Token | None) -> bool:
         # As a sentence of its own it is an answer, whatever follows.
         return not (token.ends_sentence and (before is None or before.ends_sentence))
     return True
+
+
+def _is_name(before: Token, token: Token, after: Token | None) -> bool:
+    """As in "Mr. Er" and "this is Um Ji-won"."""
+    if not token.text.istitle():
+        return False
+    if before.key in _TITLES:
+        return True
+    if after is None or before.ends_clause or token.ends_clause or token.key == "uh":
+        return False
+    return after.text[0].isupper() and after.key.partition("'")[0] != "i"
 
 
 def _parts_a_refusal(tokens: list[Token], index: int) -> bool:

@@ -11,7 +11,8 @@ class Shape(Enum):
     REPEAT = auto()  # [can I] can I pay
     RESTART = auto()  # [我有]我以前有
     REWORDING = auto()  # [挺好]也挺好
-    CORRECTION = auto()  # [Tuesday, sorry, I mean] Friday
+    CORRECTION = auto()  # [Tuesday, sorry] Friday
+    RETRACTION = auto()  # send [the invoice, no wait,] a receipt
 
 
 def _phrases(text: str) -> Phrases:
@@ -30,6 +31,12 @@ _CUES = _phrases(
     disregard that, cancel that, forget that, ignore that, that should be, i should say, tell me,
     and tell me, can you tell me, i want to know, 不对, 不是, 不, 哦, 啊, 说错了, 我是说, 应该是, 是"""
 )
+_FIRM_CUES = _phrases(
+    """no wait, wait no, no no, no sorry, sorry no, no actually, actually no, no rather, or rather,
+    or actually, or instead, no instead, i meant, no i mean, sorry i mean, oh i mean, wait i mean,
+    make that, scratch that, strike that, change that to, better yet, disregard that, ignore that,
+    that should be, i should say"""
+)
 # Cue words that announce nothing by themselves: "a refund or a voucher".
 _WEAK_CUES = word_set("or oh well yeah instead and can you tell me to say ask 是 哦 啊")
 _NEGATIONS = word_set("不 没 沒 别 別 无 無 非 未 勿 否 莫 甭 唔 no not never cannot nor without")
@@ -42,6 +49,9 @@ _SMALL_WORDS = word_set(
     """my your his her our their the a an this that that's these those there's and but or if because
     is was are were can could would will should do did does have has just please want need"""
 ).union(_QUESTION_WORDS, _PREPOSITIONS, _SUBJECTS)
+_OPENS_CLAUSE = _QUESTION_WORDS | word_set(
+    "is was are were can could would will should do did does that that's there's please and but if"
+)
 # Chinese words that a second attempt may drop or add without changing what is asked for.
 _LIGHT = frozenset("就是也都还又的了有在对很比那这个们啊呀呢吧嘛把给跟和说去会它我你他她从好挺")
 _INTENSIFIERS = word_set("really so super totally very completely just way")
@@ -59,17 +69,20 @@ _SLACK = 3
 
 def shape_of(before: Token | None, span: list[Token], rest: list[Token]) -> Shape | None:
     """What kind of noise the span could be. `rest` runs to the end of its sentence."""
-    if not rest or any(token.locked or token.ends_sentence for token in span):
+    if any(token.locked for token in span):
         return None
     keys, following = _keys(span), _keys(rest)
+    if not rest or any(token.ends_sentence for token in span):
+        trails = before and before.gap == ", " and span[0].gap == " " and keys == ["you", "know"]
+        return Shape.SET_OFF_FILLER if trails else None
     words = _without(_FILLERS, keys)
     opens_clause = before is None or before.ends_clause or before.hesitates
     if not words:
         stutter = span[0].is_han and _is_repeat(keys, following)
         return Shape.REPEAT if stutter else _filler(span, rest[0], opens_clause)
-    if _is_correction(span, rest):
-        return Shape.CORRECTION
-    if _is_doubled_on_purpose(span, words):
+    if correction := _correction(span, rest):
+        return correction
+    if _is_doubled_on_purpose(span, words) or _hands_over(span, opens_clause):
         return None
     if _is_repeat(keys, following) or _is_repeat(words, following):
         return Shape.REPEAT
@@ -122,6 +135,16 @@ def _is_doubled_on_purpose(span: list[Token], words: list[str]) -> bool:
     return len(set(words)) == 1 or all(token.text.istitle() for token in span)
 
 
+def _hands_over(span: list[Token], opens_clause: bool) -> bool:
+    """Whether one clause ends on the words that begin the next: 来看我，我要 or "if you like, you"."""
+    last = span[-1]
+    if opens_clause or not last.ends_clause or last.hesitates:
+        return False
+    if last.is_han:
+        return not any(token.ends_clause for token in span[:-1])
+    return len(span) == 2 and last.key == "like" and not span[0].ends_clause
+
+
 def _is_repeat(words: list[str], following: list[str]) -> bool:
     """Whether the words are only beginnings of what follows: "I I want" before "I want it"."""
     reachable = {0}
@@ -139,11 +162,18 @@ def _chinese_restart(words: list[str], retry: list[str], hesitates: bool) -> Sha
             return Shape.RESTART
         # 退货退款 is two things, and only a hesitation would show the first to be a slip.
         return Shape.REWORDING if hesitates and len(lost) <= 2 else None
+    if _is_said_early(words, retry):
+        return Shape.REWORDING
     if words[0] not in retry or (len(words) == 1 and words[0] not in _LIGHT):
         return None
     # In 昌平区昌平镇 the word in between is no light one.
     added = retry[: retry.index(words[0])]
     return Shape.REWORDING if _LIGHT.issuperset(lost + added) else None
+
+
+def _is_said_early(words: list[str], retry: list[str]) -> bool:
+    """Whether the words come again whole after a few that were skipped: [一开始]从一开始."""
+    return len(words) > 1 and any(retry[at : at + len(words)] == words for at in range(_SLACK + 1))
 
 
 def _is_english_restart(words: list[str], retry: list[str], hesitates: bool) -> bool:
@@ -163,27 +193,43 @@ def _is_unfinished_question(words: list[str], retry: list[str]) -> bool:
     return asks_again and unfinished and len(said) > 1 and _SMALL_WORDS.issuperset(said)
 
 
-def _is_correction(span: list[Token], rest: list[Token]) -> bool:
-    """Whether the span is a slip and then a cue such as "no wait", with the fix following."""
+def _correction(span: list[Token], rest: list[Token]) -> Shape | None:
+    """Matches a slip and then a cue such as "no wait", with the fix following."""
     keys = _keys(span)
     split = next((i for i in range(len(keys)) if not _without(_CUES, keys[i:])), 0)
     slip, cue = keys[:split], keys[split:]
     fix = _keys(rest[: len(slip) + _SLACK])
-    if not slip or _WEAK_CUES.issuperset(cue) or not _ADDITIONS.isdisjoint(fix):
-        return False
+    if not slip or not _ADDITIONS.isdisjoint(fix):
+        return None
     # "I paid the bill, no, the card wasn't declined" takes nothing back.
     if _loses_meaning(slip, fix) or any(_is_negation(key) and key not in slip for key in fix):
-        return False
+        return None
+    hesitates = any(token.hesitates for token in span[split - 1 :])
+    if _WEAK_CUES.issuperset(cue):
+        changes_question = slip[0] in _QUESTION_WORDS and fix[0] in _QUESTION_WORDS
+        return Shape.RETRACTION if changes_question and (hesitates or len(slip) < 3) else None
     if span[0].is_han:
         # 不对 is also "is wrong", unless a pause sets it apart.
         apart = span[split - 1].ends_clause or span[split - 1].hesitates or cue[0] in "哦啊"
-        return apart and len(cue) > 1 and not set(slip).isdisjoint(fix[: len(slip)])
+        echoed = not set(slip).isdisjoint(fix[: len(slip)])
+        return Shape.CORRECTION if apart and len(cue) > 1 and echoed else None
     if _mirrors(slip, fix):
-        return True
-    if len(slip) > 3 or slip[0] in _SMALL_WORDS or fix[0] in _SMALL_WORDS:
+        return Shape.CORRECTION
+    # A bare "no" is not enough to put one word for another: "a latte no sugar".
+    announced = cue != ["no"] or hesitates or (span[0].text.istitle() and rest[0].text.istitle())
+    if announced and len(slip) <= 3 and _SMALL_WORDS.isdisjoint((slip[0], fix[0])):
+        return Shape.CORRECTION
+    return Shape.RETRACTION if _is_taken_back(slip, cue, fix) else None
+
+
+def _is_taken_back(slip: list[str], cue: list[str], fix: list[str]) -> bool:
+    """Whether the cue leaves no doubt, so that the fix need not resemble the slip."""
+    # A clause on either side is a second thought: "a taxi, no wait, it's raining".
+    if not _SUBJECTS.isdisjoint(slip + fix[:2]) or _is_negation(slip[0]):
         return False
-    # One word for another. A bare "no" is not enough for that: "a latte no sugar".
-    return cue != ["no"] or (span[0].text.istitle() and rest[0].text.istitle())
+    if slip[0] not in _QUESTION_WORDS and fix[0] in _OPENS_CLAUSE and slip[0] not in _OPENS_CLAUSE:
+        return False
+    return any(_FIRM_CUES.length_at(cue, start) for start in range(len(cue)))
 
 
 def _mirrors(slip: list[str], fix: list[str]) -> bool:

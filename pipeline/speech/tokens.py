@@ -30,7 +30,7 @@ _FULL_STOP = re.compile(r"[!?。！？\n]|(?<!\.)\.(?!\.)")
 # A comma after one of these only marked the hesitation that follows it.
 _UNFINISHED = word_set(
     "a an the my your our their to of for with from at and but or because if i i'm i'd we it's is "
-    "was are want need have"
+    "was are want need have like"
 )
 
 
