@@ -6,6 +6,7 @@ import pytest
 
 from pipeline.local.stack import local_stack
 from pipeline.settings import Settings
+from tests.support.pipeline import pipeline  # noqa: F401
 from tests.support.servers import free_port
 
 hypothesis.settings.register_profile(

@@ -30,6 +30,7 @@ from pipeline.records.internal import (
     pack,
     read_log,
 )
+from pipeline.session.cells import Cells
 from pipeline.settings import Settings
 from pipeline.stores import redis
 from pipeline.stores.archive import Archive
@@ -44,6 +45,7 @@ T = TypeVar("T")
 # ClickHouse wants few large inserts.
 _FLUSH_S = 1.0
 _FLUSH_BYTES = 16 * 2**20
+_CATCH_UP_S = 1.0
 _RETRY_S = 1.0
 _REPEAT_WARNING_S = 30
 
@@ -97,6 +99,17 @@ class ArchiveRole(BaseRole):
         """Write all that has been taken so far."""
         async with self._turn:
             await self._flush()
+
+    async def catch_up(self) -> None:
+        """Flush for a reader. Under load it gets what has been taken by the end of a short wait."""
+        await self._ask(lambda archive: None)
+        deadline = time.monotonic() + _CATCH_UP_S
+        while super().lag and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        await self.flush()
+
+    async def cells_of(self, session_id: str) -> Cells:
+        return (await self._ask(lambda archive: archive.cells([session_id])))[session_id]
 
     async def handle(self, batch: list[Delivery]) -> None:
         await super().handle(batch)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from pipeline.agents.stream import Delivery, Stream
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics
+from pipeline.stores.kafka import Topics, ensure_topics
 from pipeline.web import metrics
 
 
@@ -32,9 +32,8 @@ class BaseRole:
     def lag(self) -> int:
         return sum(self.stream.lag(partition) for partition in self._assigned)
 
-    async def run(self, partitions: int, stop: asyncio.Event) -> None:
+    async def run(self, stop: asyncio.Event) -> None:
         """Return once `stop` is set. Raise if the stream or any task of the role fails."""
-        self.partitions = partitions
         serving = asyncio.create_task(self._serve(stop))
         try:
             ends = [serving, self._failure]
@@ -67,8 +66,12 @@ class BaseRole:
     async def handle(self, batch: list[Delivery]) -> None:
         self._records.inc(len(batch))
 
+    async def _prepare(self) -> None:
+        self.partitions = await ensure_topics(self.settings)
+        await self.open()
+
     async def _serve(self, stop: asyncio.Event) -> None:
-        opening, stopping = self.spawn(self.open()), asyncio.create_task(stop.wait())
+        opening, stopping = self.spawn(self._prepare()), asyncio.create_task(stop.wait())
         try:
             await asyncio.wait([opening, stopping], return_when=asyncio.FIRST_COMPLETED)
         finally:

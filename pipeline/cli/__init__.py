@@ -10,8 +10,11 @@ import click
 from pipeline.errors import SetupError
 
 COMMANDS = {
+    "dev": "Run the whole pipeline on this machine.",
+    "worker": "Run roles against your own Kafka, Redis and ClickHouse.",
     "send": "Send a file of records to the pipeline.",
     "tail": "Follow contexts as they are published.",
+    "sql": "Query ClickHouse.",
     "replay": "Turn a file of records into contexts, with no servers.",
     "clean": "Remove fillers, repeats and restarts from speech.",
     "chat": "Chat with Claude through the pipeline.",

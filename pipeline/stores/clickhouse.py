@@ -1,8 +1,13 @@
 """Opens ClickHouse, a server or the embedded chDB, and brings its tables up to date."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import resources
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import filelock
 
 from pipeline.errors import SetupError
 from pipeline.settings import Settings
@@ -12,12 +17,60 @@ if TYPE_CHECKING:
 
 # The tables in which every row has a `session_id` and a `version`.
 SESSION_TABLES = ("cell_rows", "turn_rows", "context_rows", "summary_rows")
+_ADDRESS_FILE = "archive.url"
+_LOCK_TIMEOUT_S = 20
 _RETENTION = re.compile(r"\bTTL .*?toIntervalDay\((\d+)\)")
 _WRONG_LOGIN = ("AUTHENTICATION_FAILED", "REQUIRED_PASSWORD", "UNKNOWN_DATABASE")
 
 
 def is_embedded(settings: Settings) -> bool:
     return not settings.clickhouse_url.get_secret_value()
+
+
+def folder_of(settings: Settings) -> Path:
+    return settings.data_dir.absolute() / "clickhouse"
+
+
+@contextmanager
+def exclusive(settings: Settings) -> Iterator[None]:
+    """One process at a time can open chDB, so a short query and a starting worker take turns."""
+    if not is_embedded(settings):
+        yield
+        return
+    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(settings.data_dir / "clickhouse.lock", thread_local=False)
+        held = lock.acquire(_LOCK_TIMEOUT_S)
+    except filelock.Timeout:
+        raise SetupError(
+            f"Another process is using the embedded ClickHouse in {settings.data_dir}: "
+            "stop it, or set --clickhouse-url."
+        ) from None
+    with held:
+        yield
+
+
+@contextmanager
+def address_file(settings: Settings, url: str) -> Iterator[None]:
+    """Tells `archive_address` where the process that holds chDB answers queries."""
+    file = settings.data_dir / _ADDRESS_FILE
+    file.write_text(url)
+    try:
+        yield
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def archive_address(settings: Settings) -> str | None:
+    """A worker that was killed leaves its address behind, but not its lock."""
+    try:
+        address = (settings.data_dir / _ADDRESS_FILE).read_text()
+        with filelock.FileLock(settings.data_dir / "clickhouse.lock", timeout=0):
+            return None
+    except FileNotFoundError:
+        return None
+    except filelock.Timeout:
+        return address
 
 
 def connect(settings: Settings) -> "Client":
@@ -28,7 +81,7 @@ def connect(settings: Settings) -> "Client":
     address = settings.clickhouse_url.get_secret_value()
     options: dict[str, Any]
     if not address:
-        folder = settings.data_dir.absolute() / "clickhouse"
+        folder = folder_of(settings)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         options = {"interface": "chdb", "path": str(folder)}
     elif address.startswith(("http://", "https://")):
@@ -42,9 +95,7 @@ def connect(settings: Settings) -> "Client":
         return clickhouse_connect.get_client(**options)
     except ClickHouseError as error:
         if not address:
-            raise SetupError(
-                f"Cannot open {folder}: only one process at a time can use the embedded ClickHouse."
-            ) from None
+            raise SetupError(f"Cannot open the embedded ClickHouse in {folder}.") from None
         if "CERTIFICATE_VERIFY_FAILED" in f"{error} {error.__cause__}":
             raise SetupError("ClickHouse's certificate is not trusted: check --ca-file.") from None
         if any(code in str(error) for code in _WRONG_LOGIN):

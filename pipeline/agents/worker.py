@@ -1,0 +1,56 @@
+"""One role and its HTTP routes, in this process."""
+
+import asyncio
+import gc
+import importlib
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiohttp import web
+
+from pipeline.agents.archive import ArchiveRole
+from pipeline.agents.role import BaseRole
+from pipeline.settings import Settings
+from pipeline.stores import redis
+from pipeline.stores.clickhouse import address_file, exclusive, is_embedded
+from pipeline.web.contexts import Contexts
+from pipeline.web.health import Health
+from pipeline.web.server import listen, local_url, serving
+from pipeline.web.sql import Reader, sql_route
+
+
+async def work(settings: Settings, name: str, siblings: dict[str, int], stop: asyncio.Event) -> None:
+    """Return once `stop` is set and the role has left its group in good order."""
+    module = importlib.import_module(f"{__package__}.{name}")
+    role: BaseRole = getattr(module, f"{name.title()}Role")(settings)
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(listen(settings))
+        routes = await stack.enter_async_context(_routes(role, listener, siblings))
+        await stack.enter_async_context(serving(settings, listener, routes))
+        # Sessions are long-lived and hold no cycles, so searching them for garbage only adds pauses.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 1000)
+        await role.run(stop)
+
+
+@asynccontextmanager
+async def _routes(
+    role: BaseRole, listener: socket.socket, siblings: dict[str, int]
+) -> AsyncIterator[list[web.AbstractRouteDef]]:
+    settings, archive = role.settings, role if isinstance(role, ArchiveRole) else None
+    async with AsyncExitStack() as stack:
+        store = await stack.enter_async_context(redis.connect(settings))
+        read_archive = archive.cells_of if archive else None
+        contexts = Contexts(settings, store, lambda: role.partitions, read_archive)
+        health = Health(settings, role.name, lambda: role.ready, siblings)
+        routes: list[web.AbstractRouteDef] = [*health.routes(), *contexts.routes()]
+        if archive:
+            stack.enter_context(exclusive(settings))
+            reader = Reader(settings, archive.catch_up)
+            stack.push_async_callback(reader.close)
+            if is_embedded(settings):
+                routes.append(sql_route(reader))
+                url = local_url(settings.http_host, listener.getsockname()[1])
+                stack.enter_context(address_file(settings, url))
+        yield routes

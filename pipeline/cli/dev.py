@@ -1,0 +1,69 @@
+"""`turnstream dev`."""
+
+import contextlib
+import signal
+import time
+import urllib.request
+from collections.abc import Iterator
+
+import click
+
+from pipeline.cli.options import with_settings
+from pipeline.local.crew import ROLES, Crew, crew_of
+from pipeline.local.stack import local_stack
+from pipeline.settings import Settings
+from pipeline.stores.kafka import Topics
+from pipeline.web.server import listen, local_url
+
+# The routes are on this machine, whatever proxy the environment names.
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@click.command()
+@with_settings
+def command(settings: Settings) -> None:
+    """Run the whole pipeline on this machine: Kafka, Redis, ClickHouse and the three roles.
+
+    A line that starts with `ready` says when turns can be sent. Ctrl-C stops everything, and the
+    data stays in --data-dir.
+    """
+    with until_stopped(), running_pipeline(settings) as crew:
+        topics, brokers = Topics(settings.namespace), ",".join(settings.bootstrap_servers)
+        url = local_url(settings.http_host, crew.settings.http_port)
+        click.echo(f"ready: send to {topics.turns} on {brokers}, and inspect at {url}")
+        crew.watch()
+
+
+@contextlib.contextmanager
+def running_pipeline(settings: Settings) -> Iterator[Crew]:
+    """The local stack and the three roles, all ready."""
+    settings = with_http_port(settings)
+    with local_stack(settings), crew_of(settings, ROLES) as crew:
+        while not is_ready(settings):
+            crew.check()
+            time.sleep(0.2)
+        yield crew
+
+
+def with_http_port(settings: Settings) -> Settings:
+    """Refuses a taken port before anything starts, and turns port 0 into a free one."""
+    with listen(settings) as listener:
+        return settings.model_copy(update={"http_port": listener.getsockname()[1]})
+
+
+def is_ready(settings: Settings) -> bool:
+    try:
+        with direct.open(f"{local_url(settings.http_host, settings.http_port)}/readyz", timeout=5):
+            return True
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def until_stopped() -> Iterator[None]:
+    """Ctrl-C, SIGTERM and a closed terminal are all the ordinary way to end."""
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(each, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        yield

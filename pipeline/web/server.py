@@ -1,0 +1,49 @@
+"""Serves the routes on the worker's own event loop."""
+
+import socket
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from pipeline.errors import SetupError
+from pipeline.records.limits import RECORD_BYTES
+from pipeline.settings import Settings
+from pipeline.web.access import add_headers, check_exposure, guard
+
+_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def listen(settings: Settings) -> socket.socket:
+    check_exposure(settings)
+    host, port = settings.http_host, settings.http_port
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError:
+        raise SetupError(
+            f"Port {port} of {host} is not free for HTTP: stop what is using it, "
+            "or choose another with --http-port."
+        ) from None
+
+
+def local_url(host: str, port: int) -> str:
+    """Where a program on this machine finds the routes."""
+    host = _WILDCARDS.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@asynccontextmanager
+async def serving(
+    settings: Settings, listener: socket.socket, routes: Iterable[web.AbstractRouteDef]
+) -> AsyncIterator[None]:
+    app = web.Application(middlewares=[guard(settings)], client_max_size=RECORD_BYTES)
+    app.on_response_prepare.append(add_headers)
+    app.add_routes(routes)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener).start()
+        yield
+    finally:
+        await runner.cleanup()
