@@ -9,7 +9,17 @@ from pipeline.speech.tokens import TAG, Phrases, Token, join, tokenize
 
 # About ten minutes of speech. Longer text gets the rules alone, so that it cannot stall a worker.
 LONGEST_TAGGED = 2000
-_TAG_AND_SPACE = re.compile(rf"(?<= )(?:{TAG.pattern}) |{TAG.pattern}", TAG.flags)
+_TAGS = re.compile(rf"( ?)(?:(?:{TAG.pattern})( ?))+", TAG.flags)
+_AGREEMENT = ("嗯", "mm")
+
+
+def _gap_for_tags(tags: re.Match[str]) -> str:
+    """One space or none. "3[noise]5" must not become 35."""
+    text, (start, end) = tags.string, tags.span()
+    neighbours = text[start - 1 : start], text[end : end + 1]
+    if all(char.isalnum() and char.isascii() for char in neighbours):
+        return " "
+    return tags[1] and tags[2]
 
 
 class Cleaner:
@@ -24,7 +34,7 @@ class Cleaner:
         from pipeline.speech.tagger import shipped
 
         tagger = shipped()
-        text = _TAG_AND_SPACE.sub("", text).strip()
+        text = _TAGS.sub(_gap_for_tags, text).strip()
         tokens = tokenize(text)
         written = [token.text for token in tokens]
         language = self.apply_rules(tokens, tagger.features.words)
@@ -34,7 +44,7 @@ class Cleaner:
         if not live:
             # With nothing else said, 嗯 may be the answer.
             for token in tokens:
-                token.deleted = token.key != "嗯"
+                token.deleted = token.key not in _AGREEMENT
         unchanged = written == [token.text for token in tokens if not token.deleted]
         return text if unchanged else join(tokens)
 

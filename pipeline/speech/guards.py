@@ -20,7 +20,11 @@ _NUMERALS |= word_set(
 # Words by themselves, but part of a code beside another part: "oh oh seven", "a a b".
 _AMBIGUOUS = frozenset({"oh", "a", "i", "one", "一"})
 _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*'?")
-_AFTER_NUMBERLESS_YI = frozenset("个個些般样樣直定起下种種切边旦致共")
+# Words in which a numeral counts nothing, or is only an article.
+_NUMBERLESS = re.compile(
+    "一(?:[个個些般样樣直定起下种種切边邊旦致共堆]|会儿|开始|辈子|方面|部分|[点块]儿|点点)"
+    "|[唯统統]一"
+)
 _BEFORE_PRONOUN_ONE = frozenset({"the", "this", "that", "which"})
 _INTRODUCES_NAME = re.compile("[叫姓]|名字|件人|货人|系人|称呼")
 _PLACES = frozenset("站路街区市县镇村店园场院楼桥号")
@@ -61,11 +65,21 @@ def _lock_ambiguous(tokens: list[Token]) -> None:
                 token.locked = token.locked or len(run) > 1
     keys = [token.key for token in tokens]
     for index, token in enumerate(tokens):
-        if token.key == "one" and _BEFORE_PRONOUN_ONE.isdisjoint(keys[max(0, index - 2) : index]):
-            token.locked = True
+        if token.key == "one":
+            token.locked |= _BEFORE_PRONOUN_ONE.isdisjoint(keys[max(0, index - 2) : index])
         elif token.key == "一":
-            following = [key for key in keys[index + 1 : index + 3] if key != "一"]
-            token.locked |= not following or following[0] not in _AFTER_NUMBERLESS_YI
+            token.locked |= _counts(keys, index)
+
+
+def _counts(keys: list[str], index: int) -> bool:
+    """Whether this 一 is a number. In 有一有一个, the second attempt shows that it is not."""
+    before = keys[index - 1] if index else ""
+    ahead = "".join(keys[index : index + 6])
+    if before in ("第", "周", "期", "拜"):
+        return True
+    finished = ahead.removeprefix("一" + before) if before else ahead
+    attempts = (ahead, ahead[1:], finished, before + ahead)
+    return not any(found and "一" in found[0] for found in map(_NUMBERLESS.match, attempts))
 
 
 def _lock_doubled_names(tokens: list[Token]) -> None:

@@ -54,6 +54,7 @@ _OPENS_CLAUSE = _QUESTION_WORDS | word_set(
 )
 # Chinese words that a second attempt may drop or add without changing what is asked for.
 _LIGHT = frozenset("就是也都还又的了有在对很比那这个们啊呀呢吧嘛把给跟和说去会它我你他她从好挺")
+_SKIPPABLE = _LIGHT | frozenset("最太更真才再只能要想得可以应该已经其实为因所但一些点")
 _INTENSIFIERS = word_set("really so super totally very completely just way")
 _KINDS = (
     _QUESTION_WORDS,
@@ -162,18 +163,18 @@ def _chinese_restart(words: list[str], retry: list[str], hesitates: bool) -> Sha
             return Shape.RESTART
         # 退货退款 is two things, and only a hesitation would show the first to be a slip.
         return Shape.REWORDING if hesitates and len(lost) <= 2 else None
-    if _is_said_early(words, retry):
-        return Shape.REWORDING
-    if words[0] not in retry or (len(words) == 1 and words[0] not in _LIGHT):
-        return None
-    # In 昌平区昌平镇 the word in between is no light one.
-    added = retry[: retry.index(words[0])]
-    return Shape.REWORDING if _LIGHT.issuperset(lost + added) else None
+    return Shape.REWORDING if _is_said_early(words, retry, hesitates) else None
 
 
-def _is_said_early(words: list[str], retry: list[str]) -> bool:
-    """Whether the words come again whole after a few that were skipped: [一开始]从一开始."""
-    return len(words) > 1 and any(retry[at : at + len(words)] == words for at in range(_SLACK + 1))
+def _is_said_early(words: list[str], retry: list[str], hesitates: bool) -> bool:
+    """Whether the words come again whole after a few that were skipped: [一开始]从一开始.
+
+    In 昌平区昌平镇 what lies between is no small word, and the first name is meant.
+    """
+    return len(words) > 1 and any(
+        retry[at : at + len(words)] == words and (hesitates or _SKIPPABLE.issuperset(retry[:at]))
+        for at in range(_SLACK + 1)
+    )
 
 
 def _is_english_restart(words: list[str], retry: list[str], hesitates: bool) -> bool:
