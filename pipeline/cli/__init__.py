@@ -10,6 +10,7 @@ import click
 from pipeline.errors import SetupError
 
 COMMANDS = {
+    "demo": "Play two conversations through a local pipeline, with no API key.",
     "dev": "Run the whole pipeline on this machine.",
     "worker": "Run roles against your own Kafka, Redis and ClickHouse.",
     "send": "Send a file of records to the pipeline.",
@@ -18,6 +19,7 @@ COMMANDS = {
     "replay": "Turn a file of records into contexts, with no servers.",
     "clean": "Remove fillers, repeats and restarts from speech.",
     "chat": "Chat with Claude through the pipeline.",
+    "dead-letters": "List the records that were refused, and send them again.",
     "erase": "Remove a session, or all of a user, from every store.",
 }
 _OWN_OPTIONS = ("-h", "--help", "--version")
