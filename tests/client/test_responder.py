@@ -1,0 +1,205 @@
+"""The responder loop on real Kafka. The tests write the contexts, to choose their order."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+from aiokafka import AIOKafkaProducer
+
+from pipeline.client import Client
+from pipeline.client.connection import following
+from pipeline.records.outbound import TURNS_HEADER
+from pipeline.stores.kafka import Topics, ensure_topics
+from tests.support.servers import eventually
+
+
+class Stage:
+    """Stands where the sessions role would: it publishes contexts and collects the answers."""
+
+    def __init__(self, settings, producer, reader):
+        self.calls, self._answers = [], []
+        self._settings, self._producer, self._reader = settings, producer, reader
+
+    async def write(self, session, value, turn_ids=()):
+        topic = Topics(self._settings.namespace).context
+        headers = [(TURNS_HEADER, json.dumps(turn_ids).encode())]
+        await self._producer.send_and_wait(topic, value, session.encode(), 0, headers=headers)
+
+    async def publish(self, session, version, reply_to, turn_ids=()):
+        context = {"session_id": session, "version": version, "reply_to": reply_to}
+        await self.write(session, json.dumps(context).encode(), turn_ids)
+
+    async def answers(self, count):
+        async def enough():
+            for records in (await self._reader.getmany(timeout_ms=50)).values():
+                self._answers += [json.loads(record.value) for record in records]
+            return len(self._answers) >= count
+
+        await eventually(enough)
+        return self._answers
+
+    async def all_is_read(self):
+        """One partition holds every context, so a last one shows that the others were read."""
+        session = f"marker-{len(self.calls)}"
+        await self.publish(session, 1, "last")
+        await eventually(lambda: (session, 1) in self.calls)
+
+    def calls_of(self, session):
+        return [version for called, version in self.calls if called == session]
+
+    @asynccontextmanager
+    async def responding(self, handler=None, **options):
+        async def recorded(context):
+            self.calls.append((context["session_id"], context["version"]))
+            if context["reply_to"] == "last":
+                return None
+            return await handler(context) if handler else "An answer."
+
+        async with Client(self._settings) as client:
+            task = asyncio.create_task(client.respond(recorded, **options))
+            try:
+                yield
+            finally:
+                task.cancel()
+                with suppress(asyncio.CancelledError):
+                    await task
+
+
+@pytest.fixture
+async def stage(settings):
+    await ensure_topics(settings)
+    async with (
+        AIOKafkaProducer(bootstrap_servers=settings.bootstrap_servers) as producer,
+        following(settings, Topics(settings.namespace).turns) as reader,
+    ):
+        yield Stage(settings, producer, reader)
+
+
+async def test_a_turn_is_answered_once_however_many_versions_carry_it(stage):
+    async with stage.responding():
+        await stage.publish("s", 1, "t1")
+        (answer,) = await stage.answers(1)
+        await stage.publish("s", 1, "t1")
+        await stage.publish("s", 2, "t1", [answer["turn_id"]])
+        await stage.all_is_read()
+    assert stage.calls_of("s") == [1]
+    assert (answer["session_id"], answer["role"], answer["reply_to"]) == ("s", "assistant", "t1")
+
+
+async def test_stale_versions_answered_turns_and_foreign_records_are_skipped(stage):
+    await stage.publish("late", 5, "t3")
+    await stage.publish("late", 4, "t1")
+    await stage.write("foreign", b"not a context")
+    await stage.publish("answered", 1, "t1")
+    await stage.publish("answered", 2, None)
+    await stage.publish("erased", 1, "t1")
+    await stage.write("erased", None)
+    async with stage.responding():
+        await stage.all_is_read()
+        await stage.publish("answered", 1, "t1")
+        await stage.all_is_read()
+    assert [call for call in stage.calls if "marker" not in call[0]] == [("late", 5)]
+
+
+async def test_turns_that_come_during_an_answer_get_one_more_that_has_seen_it(stage):
+    release = asyncio.Event()
+
+    async def slow(context):
+        await release.wait()
+        return "An answer."
+
+    async with stage.responding(slow):
+        await stage.publish("s", 1, "t1")
+        await eventually(lambda: stage.calls)
+        await stage.publish("s", 2, "t2")
+        await stage.publish("s", 3, "t3")
+        await stage.all_is_read()
+        assert stage.calls_of("s") == [1]
+        release.set()
+        (first,) = await stage.answers(1)
+        await stage.publish("s", 4, "t3", [first["turn_id"]])
+        assert [answer["reply_to"] for answer in await stage.answers(2)] == ["t1", "t3"]
+    assert stage.calls_of("s") == [1, 4]
+
+
+async def test_sessions_are_served_together_up_to_the_concurrency(stage):
+    running, peak, full = 0, 0, asyncio.Event()
+
+    async def waits_for_company(context):
+        nonlocal running, peak
+        running += 1
+        peak = max(peak, running)
+        if running == 4:
+            full.set()
+        await full.wait()
+        await asyncio.sleep(0.01)
+        running -= 1
+        return "An answer."
+
+    for number in range(12):
+        await stage.publish(f"s{number}", 1, "t1")
+    async with stage.responding(waits_for_company, concurrency=4):
+        await stage.answers(12)
+    assert (peak, len(stage.calls)) == (4, 12)
+
+
+async def test_a_handler_that_fails_runs_again_and_holds_nobody_up(stage):
+    async def flaky(context):
+        if context["session_id"] == "flaky" and len(stage.calls_of("flaky")) == 1:
+            raise ConnectionError
+        return "An answer."
+
+    await stage.publish("flaky", 1, "t1")
+    await stage.publish("sound", 1, "t1")
+    async with stage.responding(flaky, concurrency=1):
+        assert [answer["session_id"] for answer in await stage.answers(2)] == ["sound", "flaky"]
+
+
+async def test_erasing_a_session_cancels_its_handler(stage):
+    cancelled = asyncio.Event()
+
+    async def endless(context):
+        try:
+            await asyncio.Future()
+        finally:
+            cancelled.set()
+
+    async with stage.responding(endless):
+        await stage.publish("s", 1, "t1")
+        await eventually(lambda: stage.calls)
+        await stage.write("s", None)
+        await eventually(cancelled.is_set)
+
+
+async def test_the_next_responder_gets_what_was_left_unanswered_and_nothing_earlier(stage):
+    async def stuck_on_one(context):
+        return await asyncio.Future() if context["session_id"] == "stuck" else "An answer."
+
+    for session in ("before", "stuck", "after"):
+        await stage.publish(session, 1, "t1")
+    async with stage.responding(stuck_on_one):
+        await stage.answers(2)
+    await stage.publish("after", 2, None)
+    stage.calls.clear()
+    async with stage.responding():
+        assert (await stage.answers(3))[-1]["session_id"] == "stuck"
+    assert stage.calls == [("stuck", 1)]
+
+
+async def test_a_responder_that_joins_repeats_no_call_in_flight(stage):
+    release = asyncio.Event()
+
+    async def slow(context):
+        await release.wait()
+        return "An answer."
+
+    await stage.publish("s", 1, "t1")
+    async with stage.responding(slow):
+        await eventually(lambda: stage.calls)
+        async with stage.responding(slow):
+            await asyncio.sleep(1.5)  # The first hears of the second within a heartbeat.
+            release.set()
+            await stage.answers(1)
+            await stage.all_is_read()
+    assert stage.calls_of("s") == [1]
