@@ -17,9 +17,9 @@ import soundfile
 import torch
 from scipy.signal import resample_poly
 from silero_vad import get_speech_timestamps, load_silero_vad
-from transformers import WhisperForConditionalGeneration, WhisperProcessor
+from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
-from pipeline.client import Client, SpeechAdapter
+from pipeline.client import Client, SetupError, SpeechAdapter
 
 RATE = 16_000
 # Whisper hears 30 seconds at a time.
@@ -33,6 +33,8 @@ def read_audio(path: Path) -> np.ndarray:
 
 class Whisper:
     def __init__(self, name: str, language: str | None) -> None:
+        # Its notices are about Whisper's own stored configuration.
+        logging.set_verbosity_error()
         self._processor = WhisperProcessor.from_pretrained(name)
         self._model = WhisperForConditionalGeneration.from_pretrained(name)
         self._language = language
@@ -108,7 +110,10 @@ def main() -> None:
         for line in records if options.print == "records" else events:
             print(json.dumps(line))
     else:
-        asyncio.run(send(records))
+        try:
+            asyncio.run(send(records))
+        except SetupError as error:
+            sys.exit(str(error))
         print(f"Sent {len(records)} segments to session {session}.", file=sys.stderr)
 
 
