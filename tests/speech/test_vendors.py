@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -5,7 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipeline.records.decode import decode
 from pipeline.records.errors import InvalidRecord
+from pipeline.records.events import NewTurn
 from pipeline.speech.vendors import VENDORS, SpeechAdapter
 
 
@@ -294,7 +297,7 @@ def test_any_value_in_any_field_is_read_or_refused(stream, value, data):
     except InvalidRecord as error:
         assert error.field.startswith(name)
     else:
-        assert all(isinstance(record["content"], str) for record in sent)
+        assert all(isinstance(decode(json.dumps(record).encode()), NewTurn) for record in sent)
 
 
 def test_the_adapters_import_without_numpy():
