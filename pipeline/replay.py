@@ -86,7 +86,8 @@ class Replay:
         context = self._apply(session, event)
         self._offset += 1
         if session.head.user_id:
-            self._of_user.setdefault(session.head.user_id, {})[session.id] = session
+            by_last_record = self._of_user.setdefault(session.head.user_id, {})
+            by_last_record[session.id] = by_last_record.pop(session.id, session)
         if machine.next_timer(session) < _NEVER:
             self._with_timers[session.id] = session
         return contexts if session.is_erased else [*contexts, context]
@@ -103,7 +104,7 @@ class Replay:
             others = self._of_user.get(event.user_id, {}).values()
             given = (other.contribution for other in others if other.contribution)
             kept = [each for each in given if not each.ended or each.ended > time - self._memory_s]
-            # Sessions with no time are in the order of the file.
+            # Sessions with no time stay in the order of their last records.
             kept.sort(key=lambda each: each.ended)
             history.contributions = [replace(each, ended=i) for i, each in enumerate(kept)]
         machine.apply(session, event, Origin(0, self._offset, time), time, history)

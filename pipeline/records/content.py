@@ -133,6 +133,8 @@ def _read_block(block: object, field: str) -> str | Image | ToolCall | ToolResul
             body = read_body(block.get("content"), f"{field}.content")
             failed = block.get("is_error") is True
             return ToolResult(_id(block, "tool_use_id", field), body.content, failed)
+        case "search_result":
+            return plain(read_body(block.get("content"), f"{field}.content").content)
         case "compaction" if isinstance(block.get("content"), str):
             return _text(block, "content", field)
         case other:
@@ -150,6 +152,8 @@ def _read_source(kind: str, source: object, field: str) -> str | Image:
             return _read_image_url(source, field)
         case "document", "text":
             return _text(source, "data", field)
+        case "document", "content":
+            return plain(read_body(source.get("content"), f"{field}.content").content)
     return f"[{kind}]"
 
 

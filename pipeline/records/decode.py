@@ -1,7 +1,6 @@
 """Turns the bytes of a record into an event, or says which field is wrong and why."""
 
 import re
-from codecs import BOM_UTF8
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -40,7 +39,8 @@ def decode(value: bytes | None) -> events.Event | events.EraseUser:
     for key in ("type", "strategy", "format"):
         if isinstance(fields.get(key), str):
             fields[key] = fields[key].strip().lower()
-    fields["type"] = fields.get("type") or "turn"
+    if fields.get("type") in (None, ""):
+        fields["type"] = "turn"
     match fields["type"]:
         case "turn" | "message" | "preview":
             return _read_turn(fields)
@@ -61,7 +61,7 @@ def parse_json(value: bytes | None) -> Any:
     if len(value) > limits.RECORD_BYTES:
         raise InvalidRecord(f"larger than {limits.RECORD_BYTES:,} bytes")
     try:
-        parsed = msgspec.json.decode(value.removeprefix(BOM_UTF8))
+        parsed = msgspec.json.decode(value.decode().removeprefix("\ufeff"))
     except UnicodeDecodeError:
         raise InvalidRecord("not UTF-8") from None
     except msgspec.MsgspecError as error:

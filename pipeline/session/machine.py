@@ -25,6 +25,7 @@ from pipeline.session.turn import Turn
 NO_HISTORY = UserHistory()
 # Later than any timer.
 END_OF_TIME = 1e18
+_PROMPT_IDS_KEPT = 8
 
 
 def apply(
@@ -194,13 +195,17 @@ def _meet_user(session: Session, user_id: str, user: UserHistory) -> None:
 
 
 def _configure(session: Session, event: Configure) -> None:
-    given = {key: value for key, value in asdict(event.overrides).items() if value is not None}
-    if given.get("system", session.system) != session.system:
-        session.head.calibration = None
-    session.overrides, session.notes = replace(session.overrides, **given), None
-    session.changes.cells.add("settings")
+    head = session.head
     if event.turn_id:
         session.changes.turn_ids.append(event.turn_id)
+        if event.turn_id in head.prompt_ids:
+            return
+        head.prompt_ids = (*head.prompt_ids[1 - _PROMPT_IDS_KEPT :], event.turn_id)
+    given = {key: value for key, value in asdict(event.overrides).items() if value is not None}
+    if given.get("system", session.system) != session.system:
+        head.calibration = None
+    session.overrides, session.notes = replace(session.overrides, **given), None
+    session.changes.cells.add("settings")
 
 
 def _add_turn(session: Session, event: NewTurn, origin: Origin) -> None:

@@ -50,6 +50,8 @@ class Head(Struct, omit_defaults=True):
     floor: int = 0
     arrivals: int = 0
     last_turn_id: str | None = None
+    # The ids of the last system turns, which have no place among the turns.
+    prompt_ids: tuple[str, ...] = ()
     history_tokens: int = 0
     tokenizer: str = ""
     calibration: Calibration | None = None
