@@ -47,7 +47,12 @@ def values(source: BinaryIO) -> Iterator[Value]:
     lines = enumerate(text_lines(source), 1)
     filled = ((number, line) for number, line in lines if line.strip(_BLANK))
     head = list(itertools.islice(filled, 1))
-    if head and _may_open_a_document(head[0][1]):
+    if head and not head[0][1].lstrip(_BLANK).startswith(("[", "{")):
+        head += itertools.islice(filled, 1)
+        # Read a line at a time, a document under a title would be taken only in part.
+        if len(head) == 2 and head[1][1].strip(_BLANK) in ("[", "{"):
+            raise SetupError(f"Line {head[0][0]} is not JSON: remove what stands around the data.")
+    elif head and _may_open_a_document(head[0][1]):
         head += itertools.islice(filled, 1)
         if len(head) == 2 and not _is_a_broken_line_then_a_whole_one(head[0][1], head[1][1]):
             (start, first), (following, second) = head

@@ -75,9 +75,12 @@ class RecordFile:
             yield entries
 
     def _read(self, source: BinaryIO) -> Iterator[Entry]:
+        value = None
         for value in values(source):
             for place, record in self._records_of(value):
                 yield Entry(place, value.line, record)
+        if value is None:
+            print("The input is empty.", file=sys.stderr)
 
     def _records_of(self, value: Value) -> Iterator[tuple[str, bytes]]:
         place, item = f"line {value.line}", parsed(value.raw)

@@ -97,12 +97,17 @@ def test_a_message_is_placed_by_line_and_number():
         (lines(RECORDS).encode("utf-16"), "UTF-16"),
         (json.dumps(MESSAGES, indent=2)[:-2], "line 9: it ends early"),
         ("[\n" + "[" * 200_000, "too deep"),
+        (f"```json\n{json.dumps(MESSAGES, indent=2)}\n```", "Line 1 is not JSON"),
     ],
-    ids=["UTF-16", "cut short", "nested"],
+    ids=["UTF-16", "cut short", "nested", "fenced"],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(content, cause):
     with pytest.raises(SetupError, match=cause):
         entries(content)
+
+
+def test_an_empty_file_is_remarked_on(capsys):
+    assert (entries("\n"), capsys.readouterr().err) == ([], "The input is empty.\n")
 
 
 def test_a_recognisers_events_become_speech():
