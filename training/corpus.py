@@ -20,6 +20,7 @@ CHINESE = {
     "topic_zh_vcsum": 2,
     "topic_zh_crosswoz": 1,
 }
+WRITTEN_CHINESE = ("recall_zh_lifebench", "topic_zh_crosswoz")
 _SENTENCE = re.compile(r"(?<=[。！？\n])|(?<=[.!?]) +")
 
 

@@ -38,6 +38,11 @@ _OPENS_PHRASE = word_set("the a an my your to from in on at for with")
 _INTENSIFIERS = word_set("really so super totally very completely just way")
 _CHINESE_CUES = ("不对", "不对", "哦不", "啊不对", "哦不对", "说错了", "我是说", "不是")
 _CHINESE_FILLERS = {"那个": 6, "这个": 2, "就是": 6, "就是说": 1, "那啥": 0.2, "怎么说呢": 0.2}
+_KINDS_OF_PLACE = (
+    "市 区 县 镇 村 路 南路 大街 小区 广场 公园 景区 大厦 酒店 饭店 医院 分店 站".split()
+)
+_BEFORE_PLACE = ("", "地址是", "我在", "送到", "它在", "我想去", "推荐", "附近有", "帮我查一下")
+_AFTER_PLACE = ("", "。", "附近", "对面。", "都可以。", "怎么走？", "的电话是多少？", "12号")
 _CONNECTIVES = word_set("所以 但是 因为 而且 后来 最后 还有 其实 结果 反正 如果")
 
 
@@ -136,7 +141,9 @@ class English:
     def _correction(self, words: list[str], keys: list[str]) -> tuple[int, list[Piece]]:
         typed = [i for i, key in enumerate(keys) if any(key in group for group in _ALTERNATIVES)]
         nouns = [
-            i for i in range(1, len(keys)) if keys[i - 1] in _OPENS_PHRASE or keys[i] in self._content
+            i
+            for i in range(1, len(keys))
+            if keys[i - 1] in _OPENS_PHRASE or keys[i] in self._content
         ]
         if not typed and not nouns:
             return 0, []
@@ -179,6 +186,7 @@ class Chinese:
         self._by_initial: dict[str, list[str]] = defaultdict(list)
         # Real words that look like stutters, such as 娃娃菜 and 一心一意.
         self._echoing = [word for word in tags if len(set(word)) < len(word) < 7]
+        self._names = [word for word, tag in tags.items() if tag in ("ns", "nz") and len(word) < 5]
         self._doubled: Counter[str] = Counter()
         for text in texts:
             self._doubled.update(re.findall(r"(.)\1", text))
@@ -207,6 +215,19 @@ class Chinese:
             [at] = self._random.choices(starts, weights)
             noise[at] = make(words, at)
         return _insert(words, noise)
+
+    def names(self) -> str:
+        """A fluent sentence in which two names share a part."""
+        choose = self._random.choice
+        name, other = choose(self._names), choose(self._names)
+        first, second = self._random.sample(_KINDS_OF_PLACE, 2)
+        shapes = (
+            f"{choose(['', other])}{name}{first}{name}{second}",
+            f"{name}{first}{choose('、，和')}{name}{second}",
+            f"{name}{first}{choose('、，和')}{other}{first}",
+            f"{other[0] * 2}{choose(['', name])}{first}",
+        )
+        return choose(_BEFORE_PLACE) + choose(shapes) + choose(_AFTER_PLACE)
 
     def _lookalike(self, word: str) -> list[str]:
         """Now and then, fluent wording that resembles noise."""

@@ -3,7 +3,7 @@
 import argparse
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from importlib.resources import files
 from itertools import islice
@@ -25,6 +25,8 @@ BATCH = 64
 UNLABELLED = -1
 # Real transcripts have these already, some as noise and some not.
 _MAYBE_NOISE = re.compile(r"((\w{1,4})\2+|就是说?|[那这]个|然后|[啊呢呀])")
+# Characters that come again a little later, as in 海淀区海淀南路, or doubled, as in 担担面.
+_ECHO = re.compile(r"([一-鿿]{2}).{1,5}\1|([一-鿿])\2")
 
 
 class Network(nn.Module):
@@ -49,15 +51,19 @@ class Network(nn.Module):
 
 def read_dictionary() -> tuple[dict[str, str], dict[str, int]]:
     """Each word's part of speech and each character pair's cohesion, from jieba's dictionary."""
-    tags, counts = {}, Counter()
+    tags, counts = {}, defaultdict(Counter)
     for line in files("jieba").joinpath("dict.txt").read_text(encoding="utf-8").splitlines():
         word, count, tags[word] = line.split()
         if not re.search("[ -~]", word):
+            kind = next(i for i, tag in enumerate(tagger.PAIR_KINDS) if re.match(tag, tags[word]))
             for index in range(len(word) - 1):
-                counts[word[index : index + 2]] += int(count)
-    top = tagger.COHESION_LEVELS - 1
-    cohesion = {pair: min(top, int(math.log(n, 4))) for pair, n in counts.items() if n >= 8}
-    return tags, dict(sorted(cohesion.items()))
+                counts[word[index : index + 2]][kind] += int(count)
+    levels, cohesion = tagger.COHESION_LEVELS, {}
+    for pair, kinds in sorted(counts.items()):
+        if kinds.total() >= 8:
+            level = min(levels - 1, int(math.log(kinds.total(), 4)))
+            cohesion[pair] = levels * max(kinds, key=kinds.get) + level
+    return tags, cohesion
 
 
 class Examples:
@@ -75,6 +81,9 @@ class Examples:
             [text for name in names for text in self._texts[name]]
             for names in (corpus.ENGLISH, corpus.CHINESE)
         )
+        self._echoes = {
+            name: [*filter(_ECHO.search, self._texts[name])] for name in corpus.WRITTEN_CHINESE
+        }
         self._english = English(english + self._questions, random)
         self._chinese = Chinese(chinese, tags, random)
         self._vocabulary_text = english + chinese + [p["spoken"] for p in pairs] + self._phrases * 3
@@ -86,9 +95,16 @@ class Examples:
         return sorted(words | {name for name, n in classes.items() if n >= 20})
 
     def __iter__(self) -> Iterator[list[Piece]]:
-        makers = [self._chinese_text, self._english_text, self._question, self._pair, self._phrase]
+        makers = {
+            self._chinese_text: 52,
+            self._chinese_echo: 5,
+            self._english_text: 20,
+            self._question: 7,
+            self._pair: 7,
+            self._phrase: 9,
+        }
         while True:
-            [make] = self._random.choices(makers, [54, 22, 8, 8, 8])
+            [make] = self._random.choices([*makers], [*makers.values()])
             yield self._as_recognised(make())
 
     def _passage(self, shares: dict[str, float]) -> tuple[str, str]:
@@ -109,6 +125,14 @@ class Examples:
                 for piece, noise in pieces
             ]
         return pieces
+
+    def _chinese_echo(self) -> list[Piece]:
+        """Fluent text that looks most like a restart, and is too rare to learn at its own rate."""
+        if self._random.random() < 0.3:
+            return [(self._chinese.names(), False)]
+        text = self._random.choice(self._echoes[self._random.choice(corpus.WRITTEN_CHINESE)])
+        echo = self._random.choice([*_ECHO.finditer(text)])
+        return [(text[max(0, echo.start() - 12) : echo.end() + 12], False)]
 
     def _english_text(self) -> list[Piece]:
         _, text = self._passage(corpus.ENGLISH)

@@ -44,6 +44,8 @@ def _suspect_runs(scores: Sequence[float]) -> Iterator[tuple[int, int]]:
 
 
 def _mark_best(tokens: list[Token], scores: Sequence[float], low: int, high: int) -> None:
+    if max(scores[low:high], default=0) <= _LIKELY:
+        return
     gains = [0.0, *accumulate(score - _LIKELY for score in scores[low:high])]
     spans = [
         (gain, low + start, low + end)
@@ -53,7 +55,7 @@ def _mark_best(tokens: list[Token], scores: Sequence[float], low: int, high: int
     ]
     for gain, start, end in sorted(spans, reverse=True)[:_TRIES]:
         span = tokens[start:end]
-        shape = shape_of(tokens[start - 1] if start else None, span, _sentence(tokens, end))
+        shape = shape_of(tokens[max(0, start - 2) : start], span, _sentence(tokens, end))
         if shape and _LIKELY + gain / len(span) >= _SCORE_NEEDED[shape]:
             for token in span:
                 token.deleted = True

@@ -29,7 +29,7 @@ def is_hesitation(key: str) -> bool:
 
 def mark_fillers(tokens: list[Token], *, language_is_sure: bool) -> None:
     for index, token in enumerate(tokens):
-        if token.locked or not (token.key in _WHEN_SET_OFF or is_hesitation(token.key)):
+        if token.locked or not (token.key in _WHEN_SET_OFF or _HESITATION.fullmatch(token.key)):
             continue
         before = tokens[index - 1] if index else None
         after = tokens[index + 1] if index + 1 < len(tokens) else None
@@ -90,15 +90,15 @@ def mark_stutters(tokens: list[Token]) -> None:
                 token.text, token.key = token.text[stammer.end() :], word
     after: Token | None = None
     for token in reversed(tokens):
-        if after and not (token.deleted or token.locked or token.ends_sentence):
-            token.deleted = _is_stutter(token, after)
+        if after and after.key.startswith(token.key) and not (token.deleted or token.locked):
+            token.deleted = not token.ends_sentence and _is_stutter(token, after)
         if not token.deleted:
             after = token
 
 
 def _is_stutter(token: Token, after: Token) -> bool:
+    """`after` is the same word, or begins with it."""
     if token.key == after.key:
         # "是我，我要退货" and "plan A, a cheap one" are two clauses.
         return token.key in _NEVER_DOUBLED and not (token.ends_clause and token.text in ("我", "A"))
-    broken_off = token.gap in ("- ", "-- ", "— ") and not token.is_han and token.key != "no"
-    return broken_off and after.key.startswith(token.key)
+    return token.gap in ("- ", "-- ", "— ") and not token.is_han and token.key != "no"

@@ -54,7 +54,13 @@ _OPENS_CLAUSE = _QUESTION_WORDS | word_set(
 )
 # Chinese words that a second attempt may drop or add without changing what is asked for.
 _LIGHT = frozenset("就是也都还又的了有在对很比那这个们啊呀呢吧嘛把给跟和说去会它我你他她从好挺")
+# These change the sense, so a second attempt may add them but not drop them.
 _SKIPPABLE = _LIGHT | frozenset("最太更真才再只能要想得可以应该已经其实为因所但一些点")
+# No clause ends on one of these, so a comma after it marks a stumble.
+_LEADS_ON = word_set(
+    """就 也 都 还 又 很 挺 太 把 被 跟 和 从 在 让 但 而 因 这 那 就是 但是 可是 还是 因为 所以 而且 然后
+    如果 其实 反正 已经 比较 觉得 感觉 一个 可能 应该"""
+)
 _INTENSIFIERS = word_set("really so super totally very completely just way")
 _KINDS = (
     _QUESTION_WORDS,
@@ -68,10 +74,11 @@ _KINDS = (
 _SLACK = 3
 
 
-def shape_of(before: Token | None, span: list[Token], rest: list[Token]) -> Shape | None:
-    """What kind of noise the span could be. `rest` runs to the end of its sentence."""
+def shape_of(lead: list[Token], span: list[Token], rest: list[Token]) -> Shape | None:
+    """What kind of noise the span could be, between two tokens and the rest of its sentence."""
     if any(token.locked for token in span):
         return None
+    before = lead[-1] if lead else None
     keys, following = _keys(span), _keys(rest)
     if not rest or any(token.ends_sentence for token in span):
         trails = before and before.gap == ", " and span[0].gap == " " and keys == ["you", "know"]
@@ -83,7 +90,7 @@ def shape_of(before: Token | None, span: list[Token], rest: list[Token]) -> Shap
         return Shape.REPEAT if stutter else _filler(span, rest[0], opens_clause)
     if correction := _correction(span, rest):
         return correction
-    if _is_doubled_on_purpose(span, words) or _hands_over(span, opens_clause):
+    if _is_doubled_on_purpose(span, words) or _hands_over(lead, span, opens_clause):
         return None
     if _is_repeat(keys, following) or _is_repeat(words, following):
         return Shape.REPEAT
@@ -136,13 +143,16 @@ def _is_doubled_on_purpose(span: list[Token], words: list[str]) -> bool:
     return len(set(words)) == 1 or all(token.text.istitle() for token in span)
 
 
-def _hands_over(span: list[Token], opens_clause: bool) -> bool:
-    """Whether one clause ends on the words that begin the next: 来看我，我要 or "if you like, you"."""
+def _hands_over(lead: list[Token], span: list[Token], opens_clause: bool) -> bool:
+    """Whether a clause ends on the words that begin the next: 来看我，我要, "if you like, you"."""
     last = span[-1]
     if opens_clause or not last.ends_clause or last.hesitates:
         return False
     if last.is_han:
-        return not any(token.ends_clause for token in span[:-1])
+        said, earlier = _keys(lead + span), "".join(_keys(lead))
+        # 所以我，我 stops where no clause can.
+        stumbles = {said[-1], "".join(said[-2:])} | ({earlier} if len(earlier) > 1 else set())
+        return _LEADS_ON.isdisjoint(stumbles) and not any(t.ends_clause for t in span[:-1])
     return len(span) == 2 and last.key == "like" and not span[0].ends_clause
 
 

@@ -17,12 +17,14 @@ from pipeline.speech.tokens import Token
 FORMAT = 1
 DILATIONS = (1, 2, 4, 1, 8, 2, 1)
 COHESION_LEVELS = 8
+# The parts of speech of jieba's dictionary that a pair is told apart by: names, nouns and verbs.
+PAIR_KINDS = ("n[rstz]", "n", "v", "")
 _REACH = 16
 _LONGEST_COPY = 3
 # Rows of the embedding table for case, gap, copy ahead, copy behind and cohesion. Words follow.
 _COPIES = 1 + _REACH * _LONGEST_COPY
 _CASE, _GAP, _AHEAD, _BEHIND, _COHESION, FIRST_WORD = np.cumsum(
-    [0, 4, 6, _COPIES, _COPIES, COHESION_LEVELS]
+    [0, 4, 6, _COPIES, _COPIES, COHESION_LEVELS * len(PAIR_KINDS)]
 ).tolist()
 
 
@@ -34,7 +36,7 @@ def word_class(key: str) -> str:
 
 
 class Features:
-    """`cohesion` rates how firmly two Chinese characters belong to one word."""
+    """`cohesion` rates how firmly two Chinese characters belong to one word, and of what kind."""
 
     def __init__(self, words: Sequence[str], cohesion: Mapping[str, int]) -> None:
         self.words: dict[str, int] = {

@@ -41,19 +41,13 @@ class Token:
     # The spaces and punctuation up to the next token.
     gap: str
     is_han: bool
+    ends_clause: bool
+    ends_sentence: bool
     locked: bool = False
     is_filler: bool = False
     deleted: bool = False
     # Whether a sound such as "um" comes next.
     hesitates: bool = False
-
-    @property
-    def ends_sentence(self) -> bool:
-        return _FULL_STOP.search(self.gap) is not None
-
-    @property
-    def ends_clause(self) -> bool:
-        return bool(self.gap.strip(" "))
 
 
 def tokenize(text: str) -> list[Token]:
@@ -61,7 +55,10 @@ def tokenize(text: str) -> list[Token]:
     tokens = []
     for han, word, symbol, gap in _TOKEN.findall(text):
         written = han or word or symbol
-        tokens.append(Token(written, written.lower().replace("’", "'"), gap, bool(han)))
+        key = han or written.lower().replace("’", "'")
+        ends_clause = bool(gap.strip(" "))
+        ends_sentence = ends_clause and _FULL_STOP.search(gap) is not None
+        tokens.append(Token(written, key, gap, bool(han), ends_clause, ends_sentence))
     return tokens
 
 
