@@ -128,7 +128,9 @@ def test_retention_can_be_set_changed_and_lifted(settings):
         migrate(client, 0)
         for age_days in (1, 10, 100):
             version = f"toUnixTimestamp64Micro(now64(6) - toIntervalDay({age_days}))"
-            client.command(f"INSERT INTO turn_rows (position, version) SELECT {age_days}, {version}")
+            client.command(
+                f"INSERT INTO turn_rows (position, version) SELECT {age_days}, {version}"
+            )
         for days, kept in [(30, 2), (5, 1), (0, 1)]:
             client.command("SET mutations_sync = 2")
             migrate(client, days)
