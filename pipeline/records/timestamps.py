@@ -2,15 +2,18 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from pipeline.records.errors import InvalidRecord
 
 _EPOCH = re.compile(r"\d{9,}(\.\d+)?")
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\dT\d\d:[\d:.+-]+Z?")
 _YEAR_FIRST = re.compile(r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?")
 _ONE_DIGIT_HOUR = re.compile(r"(?<=[ T])(?=\d:)")
 # As seconds this is the year 5138, and as milliseconds 1973.
 _SURELY_MILLISECONDS = 1e11
 _YEAR_2200 = 7_258_118_400
+_DAY_S = 86_400
 
 
 def read_timestamp(ts: float | str | None) -> tuple[float | None, str]:
@@ -29,14 +32,20 @@ def read_timestamp(ts: float | str | None) -> tuple[float | None, str]:
 
 def utc_day(seconds: float) -> str:
     """Empty for a time that is missing or cannot be right."""
-    known = 0 < seconds < _YEAR_2200
-    return datetime.fromtimestamp(seconds, UTC).date().isoformat() if known else ""
+    return _date_of_day(seconds // _DAY_S) if 0 < seconds < _YEAR_2200 else ""
+
+
+@lru_cache(maxsize=64)
+def _date_of_day(day: float) -> str:
+    return datetime.fromtimestamp(day * _DAY_S, UTC).date().isoformat()
 
 
 def _read_iso(text: str) -> datetime:
-    text = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text.upper())
+    if not _PLAIN_ISO.fullmatch(text):
+        text = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text.upper())
+        text = _ONE_DIGIT_HOUR.sub("0", text).replace(" UTC", "Z")
     try:
-        moment = datetime.fromisoformat(_ONE_DIGIT_HOUR.sub("0", text).replace(" UTC", "Z"))
+        moment = datetime.fromisoformat(text)
     except ValueError:
         raise InvalidRecord(
             "expected ISO 8601 (2026-03-04T09:30:00Z), or epoch seconds or milliseconds",

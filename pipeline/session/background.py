@@ -36,7 +36,12 @@ _ATTEMPTS_ONCE_CLOSED = 4
 def request_jobs(session: Session, now: float) -> list[Job]:
     """One job of a kind is out at a time. One with no result in time is asked for again."""
     head, jobs = session.head, []
-    for kind in _wanted(session):
+    if head.vectorised < head.target and _uses_vectors(session):
+        _pass_vectorised_turns(session)
+    wanted = _wanted(session)
+    if head.pending:
+        head.pending = {kind: asked for kind, asked in head.pending.items() if kind in wanted}
+    for kind in wanted:
         pending = head.pending.get(kind)
         if pending is None or now >= _retry_time(session, pending):
             attempts, since = (
@@ -50,24 +55,30 @@ def request_jobs(session: Session, now: float) -> list[Job]:
 
 
 def next_retry(session: Session) -> float:
-    pending = session.head.pending
+    if not (pending := session.head.pending):
+        return float("inf")
     asked = (pending[kind] for kind in _wanted(session) if kind in pending)
     return min((_retry_time(session, each) for each in asked), default=float("inf"))
 
 
-def take_result(session: Session, result: Result) -> None:
-    if result.revision != session.head.revision or result.through > session.head.count:
-        return
+def take_result(session: Session, result: Result) -> bool:
+    """Whether it was taken. One that is stale or repeated changes nothing."""
+    head = session.head
+    if result.revision != head.revision or result.through > head.count:
+        return False
     match result:
-        case SummaryResult() if session.summary.through < result.through <= session.head.target:
+        case SummaryResult() if session.summary.through < result.through <= head.target:
             _take_summary(session, result)
-        case VectorResult():
+        case VectorResult() if result.through > head.vectorised:
             _take_vectors(session, result)
-        case MemoryResult() if result.through == session.head.remembered:
-            session.head.pending.pop("memory", None)
-            session.head.memory_due = False
+        case MemoryResult() if head.memory_due and result.through == head.remembered:
+            head.pending.pop("memory", None)
+            head.memory_due = False
             contribute(session, result.memory)
+        case _:
+            return False
     session.changes.cells.add("head")
+    return True
 
 
 def contribute(session: Session, memory: Memory) -> None:
@@ -106,18 +117,27 @@ def _outdated_by_pins(session: Session) -> list[str]:
     return [fact for fact in facts if fact.endswith(wrong) or fact.startswith(levels)]
 
 
-def _wanted(session: Session) -> Iterable[JobKind]:
+def _wanted(session: Session) -> list[JobKind]:
     head = session.head
-    if session.compacts and session.summary.through < head.target:
-        yield "summary"
-    if session.rules.uses_vectors and session.strategy == "hybrid":
-        head.vectorised = max(head.vectorised, head.base)
-        while head.vectorised < head.target and not _lacks_vector(session, head.vectorised):
-            head.vectorised += 1
-        if head.vectorised < head.target:
-            yield "vectors"
+    kinds: list[JobKind] = []
+    if session.summary.through < head.target and session.compacts:
+        kinds.append("summary")
+    if head.vectorised < head.target and _uses_vectors(session):
+        kinds.append("vectors")
     if head.closed and head.memory_due:
-        yield "memory"
+        kinds.append("memory")
+    return kinds
+
+
+def _uses_vectors(session: Session) -> bool:
+    return session.rules.uses_vectors and session.strategy == "hybrid"
+
+
+def _pass_vectorised_turns(session: Session) -> None:
+    head = session.head
+    head.vectorised = max(head.vectorised, head.base)
+    while head.vectorised < head.target and not _lacks_vector(session, head.vectorised):
+        head.vectorised += 1
 
 
 def _lacks_vector(session: Session, position: int) -> bool:
@@ -189,7 +209,8 @@ def _take_summary(session: Session, result: SummaryResult) -> None:
 
 
 def _take_vectors(session: Session, result: VectorResult) -> None:
-    held = {turn.arrival for turn in session.between(result.through - _VECTORS_PER_JOB)}
+    covered = session.between(result.through - _VECTORS_PER_JOB, result.through)
+    held = {turn.arrival for turn in covered}
     for arrival, row in zip(result.arrivals, result.rows, strict=True):
         if arrival in held:
             keep_vector(session, arrival, result.model, row)

@@ -28,6 +28,10 @@ decode_contribution = msgspec.json.Decoder(Contribution).decode
 _decode_vector = msgspec.json.Decoder(bytes).decode
 
 
+class _Versioned(msgspec.Struct):
+    schema: int
+
+
 def changed_cells(session: Session) -> Cells:
     """`head` comes last: a reader that has it has all the cells that it counts on."""
     head, cells = session.head, {}
@@ -52,9 +56,9 @@ def load(session_id: str, rules: Rules, cells: Mapping[str, bytes]) -> Session:
     session = Session(session_id, rules)
     if "head" not in cells:
         return session
-    session.head = decode_head(cells["head"])
-    if session.head.schema > SCHEMA:
+    if msgspec.json.decode(cells["head"], type=_Versioned).schema > SCHEMA:
         raise SetupError("A session was stored by a later release of Turnstream than this one.")
+    session.head = decode_head(cells["head"])
     for name, value in cells.items():
         if value != GONE and not name.startswith("turn:"):
             _restore(session, name, value)
@@ -113,6 +117,8 @@ def _restore_turns(session: Session, cells: Mapping[str, bytes]) -> None:
         session.weight += weigh(turn)
         for turn_id in turn.ids():
             session.positions[turn_id] = at
+    for arrival in session.vectors.keys() - {turn.arrival for turn in session.turns}:
+        del session.vectors[arrival]
 
 
 def _price_again(session: Session) -> None:

@@ -58,8 +58,8 @@ def check(session: Session, event: Event) -> None:
 
 
 def take_result(session: Session, result: Result) -> None:
-    background.take_result(session, result)
-    compact(session)
+    if background.take_result(session, result):
+        compact(session)
 
 
 def wake(session: Session, now: float) -> None:
@@ -260,7 +260,7 @@ def _new_turn(session: Session, event: NewTurn, origin: Origin) -> Turn:
         sent=origin.timestamp,
         partition=origin.partition,
         ts=event.ts,
-        day=event.day or (utc_day(origin.timestamp)),
+        day=event.day or utc_day(origin.timestamp),
         name=event.name,
         reply_to=event.reply_to,
         usage=event.usage,

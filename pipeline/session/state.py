@@ -271,14 +271,14 @@ def with_pins_of(turns: Sequence[Turn], held: list[Pin]) -> list[Pin]:
 
 def weigh(turn: Turn) -> int:
     """About the bytes of memory that a turn takes, with its terms, index entries and vector."""
-    if turn.results or not isinstance(turn.content, str):
-        images = sum(len(image.data) + len(image.url) for image in turn.images())
-    else:
-        images = 0
     text = turn.text
-    per_character = 5 if text.isascii() else 24
     searched = min(len(text), 20_000)
-    spoken = sum(400 + 2 * len(segment.text) for segment in turn.segments)
-    unsearched = 2 * (len(text) - searched + len(turn.original or ""))
-    tags = sum(150 + len(key) + len(value) for key, value in (turn.metadata or {}).items())
-    return 1100 + per_character * searched + unsearched + images + spoken + tags
+    unsearched = len(text) - searched + len(turn.original or "")
+    weight = 1100 + (5 if text.isascii() else 24) * searched + 2 * unsearched
+    if turn.results or not isinstance(turn.content, str):
+        weight += sum(len(image.data) + len(image.url) for image in turn.images())
+    if turn.segments:
+        weight += sum(400 + 2 * len(segment.text) for segment in turn.segments)
+    if turn.metadata:
+        weight += sum(150 + len(key) + len(value) for key, value in turn.metadata.items())
+    return weight

@@ -157,12 +157,20 @@ def _opens_stream(
             return True
     elif earlier.segment.final or earlier.position < floor:
         return False
+    utterance = new.utterance or ""
+    start = float("inf") if new.start_ms is None else new.start_ms
+    rivals = [
+        old
+        for position, old in spoken
+        if (old.utterance == utterance or (old.end_ms or old.start_ms or 0) >= start)
+        and position >= floor
+    ]
     # One speaker does not say two things at once, and one stream does not use an id twice.
     return bool(new.final and new.heard) and any(
-        (new.utterance is not None and old.utterance == new.utterance)
+        old.utterance == utterance
         or (coincide(old, new) and (piece.role == "user" or old.start_ms == new.start_ms))
-        for position, old in spoken
-        if position >= floor and old.final and old.heard
+        for old in rivals
+        if old.final and old.heard
     )
 
 

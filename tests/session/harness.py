@@ -25,7 +25,7 @@ START = 1_800_000_000.0
 RULES = rules_for(Settings.model_construct())
 
 
-def result_of(job):
+def result_of(job, dimensions=2):
     """The summary is the lines themselves, so a test can see what was summarised."""
     stamp = job.session_id, job.revision, job.through
     match job:
@@ -35,14 +35,26 @@ def result_of(job):
         case MemoryJob():
             summary = " ".join([job.summary, *(line.text for line in job.lines)]).strip()
             return MemoryResult(*stamp, Memory(facts=job.pins, summary=summary))
-    rows = [bytes([len(text) % 127, 1]) for text in job.texts]
+    rows = [bytes([len(text) % 127, 1]) * (dimensions // 2) for text in job.texts]
     return VectorResult(*stamp, job.arrivals, "test", rows)
 
 
 class Chat:
-    def __init__(self, session_id="s", *, history=machine.NO_HISTORY, slow_jobs=False, **rules):
+    """Without `builds`, no context is built until one is asked for."""
+
+    def __init__(
+        self,
+        session_id="s",
+        *,
+        history=machine.NO_HISTORY,
+        slow_jobs=False,
+        builds=True,
+        dimensions=2,
+        **rules,
+    ):
         self.session = Session(session_id, dataclasses.replace(RULES, **rules))
         self.history, self.slow_jobs = history, slow_jobs
+        self.builds, self.dimensions, self.bytes_written = builds, dimensions, 0
         self.now = START
         self.offsets = Counter()
         self.store, self.jobs, self.dropped = {}, [], []
@@ -101,7 +113,7 @@ class Chat:
         return self.context
 
     def finish(self, job):
-        machine.take_result(self.session, result_of(job))
+        machine.take_result(self.session, result_of(job, self.dimensions))
         return self.settle()
 
     def settle(self):
@@ -110,8 +122,10 @@ class Chat:
                 self.jobs += jobs
                 break
             for job in jobs:
-                machine.take_result(self.session, result_of(job))
+                machine.take_result(self.session, result_of(job, self.dimensions))
         self._save()
+        if not self.builds:
+            return None
         context = self.context
         if context.reply_to and self.asked[-1:] != [context.reply_to]:
             self.asked.append(context.reply_to)
@@ -145,6 +159,7 @@ class Chat:
         if changes.erased:
             self.store.clear()
         for name, value in cells.changed_cells(self.session).items():
+            self.bytes_written += len(name) + len(value)
             if value == cells.GONE:
                 self.store.pop(name, None)
             else:

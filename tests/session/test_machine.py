@@ -135,6 +135,26 @@ def test_an_older_summary_that_finishes_later_is_dropped():
     assert all(text in chat.request_text for text in ("forty-one", "forty-two", "forty-three"))
 
 
+def test_a_repeated_result_asks_for_no_more_work():
+    chat = Chat(slow_jobs=True)
+    chat.small_talk(13)
+    first = chat.jobs.copy()
+    for job in first:
+        chat.finish(job)
+    chat.small_talk(9)
+    asked, store = chat.jobs.copy(), chat.store.copy()
+    for job in first:
+        chat.finish(job)
+    assert (chat.jobs, chat.store) == (asked, store)
+
+
+def test_a_summary_that_is_no_longer_wanted_is_not_missed():
+    chat = Chat(slow_jobs=True)
+    chat.small_talk(14)
+    assert chat.context.degraded == ["summary_pending"]
+    assert chat.send(type="configure", strategy="window").degraded == []
+
+
 def test_a_job_is_asked_for_again_ever_more_slowly_until_the_session_has_closed():
     chat = Chat(slow_jobs=True, job_timeout_s=10)
     chat.small_talk(13)
