@@ -1,11 +1,13 @@
 """Which records a role holds, and so how far each partition may be committed."""
 
+import time
 from collections.abc import Iterable
 
 import msgspec
 
 _MAX_UNACKED = 50_000
 _MAX_UNACKED_BYTES = 64 * 2**20
+_STALLED_AFTER_S = 120
 
 
 class Delivery(msgspec.Struct, frozen=True, gc=False):
@@ -38,6 +40,7 @@ class Ledger:
         self._unacked: dict[int, tuple[Delivery, int | None, int]] = {}
         self._bytes = 0
         self._ends: dict[tuple[str, int], int] = {}
+        self._progress_at = 0.0
 
     def __len__(self) -> int:
         return len(self._unacked)
@@ -46,7 +49,13 @@ class Ledger:
     def full(self) -> bool:
         return len(self._unacked) >= _MAX_UNACKED or self._bytes >= _MAX_UNACKED_BYTES
 
+    @property
+    def stalled(self) -> bool:
+        return bool(self._unacked) and time.monotonic() - self._progress_at > _STALLED_AFTER_S
+
     def lend(self, deliveries: Iterable[Delivery]) -> None:
+        if not self._unacked:
+            self._progress_at = time.monotonic()
         for delivery in deliveries:
             source = delivery.topic, delivery.partition
             size = delivery.size
@@ -55,9 +64,12 @@ class Ledger:
             self._bytes += size
 
     def ack(self, deliveries: Iterable[Delivery]) -> None:
+        held = len(self._unacked)
         for delivery in deliveries:
             if entry := self._unacked.pop(id(delivery), None):
                 self._bytes -= entry[2]
+        if len(self._unacked) < held:
+            self._progress_at = time.monotonic()
 
     def finished(self) -> dict[tuple[str, int], int]:
         """The offset after each partition's finished prefix, if it has one."""

@@ -7,12 +7,13 @@ from pipeline.agents.batch import Workshop
 from pipeline.agents.partition import Partition
 from pipeline.agents.role import BaseRole
 from pipeline.agents.stream import Delivery
+from pipeline.errors import SetupError
 from pipeline.models.adviser import Adviser
 from pipeline.models.deployment import rules_for
 from pipeline.models.embedder import Embedder
 from pipeline.settings import Settings
 from pipeline.stores import redis
-from pipeline.stores.kafka import Topics
+from pipeline.stores.kafka import Topics, ensure_topics
 from pipeline.web import metrics
 
 
@@ -52,6 +53,9 @@ class SessionsRole(BaseRole):
 
     async def assigned(self, partitions: set[int]) -> None:
         await super().assigned(partitions)
+        if await ensure_topics(self.settings) != self.partitions:
+            # Workers that disagree on the number would each take a session for their own.
+            raise SetupError("Partitions were added while workers ran: restart all of them.")
         shop = Workshop(
             self.settings,
             self._rules,

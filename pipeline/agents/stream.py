@@ -63,9 +63,10 @@ class Stream:
 
     @property
     def healthy(self) -> bool:
-        """In the group, in touch with Kafka, and with no send stuck."""
-        consumer = self._consumer
-        return self._ready and bool(consumer and consumer.connected) and not self._sender.stuck
+        """In the group, in touch with Kafka, and getting on with what it holds."""
+        if not (self._ready and self._consumer and self._tenure):
+            return False
+        return self._consumer.connected and not (self._sender.stuck or self._tenure.ledger.stalled)
 
     async def run(self, role: Role, stop: asyncio.Event) -> None:
         """Return once `stop` is set, having committed and left the group. Raise on any crash."""

@@ -193,11 +193,12 @@ async def _ensure_topics(admin: AIOKafkaAdminClient, topics: Topics, partitions:
         if missing:
             await _create(admin, missing, counts.get(topics.turns, partitions))
             counts = await _wait_until_listed(admin, names)
-    if counts[topics.inbox] != counts[topics.turns]:
-        raise SetupError(
-            f"{topics.inbox} has {counts[topics.inbox]} partitions and {topics.turns} has "
-            f"{counts[topics.turns]}, but they must have the same number."
-        )
+    for name in (topics.inbox, topics.log):
+        if counts[name] != counts[topics.turns]:
+            raise SetupError(
+                f"{name} has {counts[name]} partitions and {topics.turns} has "
+                f"{counts[topics.turns]}, but they must have the same number."
+            )
     for name, config in (await _configs(admin, list(wanted))).items():
         _check(name, config, wanted[name])
     return counts[topics.turns]

@@ -70,7 +70,9 @@ class Queries:
         ((plain, without_literals),) = self.rows(respell, {"query": query})
         if not plain.startswith(_READS):
             raise QueryError("Only a query that reads is allowed.")
-        called = (name for name in _CALLS.findall(without_literals) if name.lower() in self._outside)
+        called = (
+            name for name in _CALLS.findall(without_literals) if name.lower() in self._outside
+        )
         for name in (*_REACHES_OUT.findall(without_literals), *called):
             raise QueryError(f"`{name}` is not allowed: a query reads Turnstream's tables only.")
         if _OWN_FORMAT.search(without_literals):

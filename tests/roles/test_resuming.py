@@ -1,7 +1,12 @@
 """A returning session gets the context that it would have had."""
 
-import pytest
+import contextlib
 
+import pytest
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
+
+from pipeline.errors import SetupError
+from pipeline.stores.kafka import connection_options, ensure_topics
 from tests.support.rig import rounds, text_of, turn
 from tests.support.servers import eventually
 
@@ -140,3 +145,25 @@ async def test_a_pause_timer_outlives_its_worker(rig):
     await rig.stop()
     await rig.start("sessions")
     await rig.context("call", where=lambda context: context["reply_to"] == "v")
+
+
+async def test_sessions_move_whole_when_partitions_are_added(rig):
+    names = [f"s{n}" for n in range(10)]
+    await rig.start("sessions", "archive")
+    await rig.send(*(turn(each, "one") for each in names))
+    await rig.sql_gives("SELECT count() FROM turns", [(len(names),)])
+    await rig.stop()
+
+    async with AIOKafkaAdminClient(**connection_options(rig.settings)) as admin:
+        grown = rig.topics.turns, rig.topics.inbox, rig.topics.log
+        await admin.create_partitions(dict.fromkeys(grown, NewPartitions(3)))
+    await eventually(lambda: count_is(rig, 3))
+    await rig.start("sessions", "archive")
+    await rig.send(*(turn(each, "two") for each in names))
+    for each in names:
+        assert "Turn one" in text_of(await rig.context(each, "two", lambda c: not c["degraded"]))
+
+
+async def count_is(rig, partitions):
+    with contextlib.suppress(SetupError):
+        return await ensure_topics(rig.settings) == partitions

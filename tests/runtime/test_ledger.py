@@ -42,3 +42,17 @@ def test_it_is_full_until_large_records_are_acked():
     assert ledger.full
     ledger.ack(lent[-1:])
     assert not ledger.full
+
+
+def test_it_is_stalled_while_it_holds_records_and_finishes_none(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("pipeline.agents.ledger.time.monotonic", lambda: clock[0])
+    first, second = (Delivery("t", 0, offset, 0.0, None, b"") for offset in (0, 1))
+    ledger = Ledger()
+    clock[0] = 1000
+    ledger.lend([first, second])
+    assert not ledger.stalled
+    clock[0] = 2000
+    assert ledger.stalled
+    ledger.ack([first])
+    assert not ledger.stalled

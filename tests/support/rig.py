@@ -73,7 +73,9 @@ class Observer:
     async def context(self, session_id, last_turn_id=None, where=lambda context: True, within=60):
         def arrived():
             found = self.latest(session_id)
-            return found and last_turn_id in (None, found["last_turn_id"]) and where(found) and found
+            return (
+                found and last_turn_id in (None, found["last_turn_id"]) and where(found) and found
+            )
 
         return await eventually(arrived, within)
 
