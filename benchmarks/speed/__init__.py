@@ -1,0 +1,1 @@
+"""What Turnstream costs in time and memory, beside its floor and its peers."""

@@ -1,0 +1,92 @@
+"""Real English and Chinese dialogue, dealt out to any number of sessions of any length."""
+
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.datasets import load_all
+
+# So that no set outweighs the others, and no long conversation fills a whole session.
+_ROUNDS_PER_SET = 2300
+_ROUNDS_PER_PASSAGE = 10
+# The turns between two compactions, by default.
+_STAGGER = 14
+
+
+class Turn(NamedTuple):
+    session_id: str
+    position: int
+    role: str
+    content: str
+
+    def encoded(self) -> bytes:
+        record = {"session_id": self.session_id, "turn_id": f"t{self.position}"}
+        record |= {"role": self.role, "content": self.content}
+        return json.dumps(record, ensure_ascii=False).encode()
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """Sessions that speak in rotation. Half are English and half Chinese.
+
+    What a session says after its history does not depend on how long that history is. Staggered
+    sessions have up to 13 more turns of it, so that they neither ask nor compact in step.
+    """
+
+    folder: Path
+    name: str
+    sessions: int
+    history: int
+    staggered: bool = True
+
+    @property
+    def session_ids(self) -> list[str]:
+        return [f"{self.name}-{number}" for number in range(self.sessions)]
+
+    @property
+    def past_turns(self) -> int:
+        return sum(self.history + self._head_start(number) for number in range(self.sessions))
+
+    def past(self) -> Iterator[Turn]:
+        for number in range(self.sessions):
+            for position in range(self.history + self._head_start(number)):
+                yield self._turn(number, position)
+
+    def live(self, first: int, count: int) -> Iterator[Turn]:
+        for index in range(first, first + count):
+            step, number = divmod(index, self.sessions)
+            yield self._turn(number, self.history + self._head_start(number) + step)
+
+    def _head_start(self, number: int) -> int:
+        return number // 2 % _STAGGER if self.staggered else 0
+
+    def _turn(self, number: int, position: int) -> Turn:
+        rounds = _rounds(self.folder, ("en", "zh")[number % 2])
+        start = number * len(rounds) // self.sessions - self.history // 2
+        content = rounds[(start + position // 2) % len(rounds)][position % 2]
+        role = ("user", "assistant")[position % 2]
+        return Turn(f"{self.name}-{number}", position, role, content)
+
+
+@cache
+def _rounds(folder: Path, language: str) -> list[tuple[str, str]]:
+    passages = []
+    sets = load_all(folder, f"service_{language}_*") | load_all(folder, f"recall_{language}_*")
+    for conversations in sets.values():
+        rounds = [
+            (asked["content"], answered["content"])
+            for conversation in conversations
+            for asked, answered in pairwise(conversation["turns"])
+            if (asked["role"], answered["role"]) == ("user", "assistant")
+            and asked["content"].strip()
+            and answered["content"].strip()
+        ][:_ROUNDS_PER_SET]
+        starts = range(0, len(rounds), _ROUNDS_PER_PASSAGE)
+        passages += [rounds[at : at + _ROUNDS_PER_PASSAGE] for at in starts]
+    random.Random(0).shuffle(passages)
+    return list(chain.from_iterable(passages))

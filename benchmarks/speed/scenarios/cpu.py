@@ -1,0 +1,85 @@
+"""The CPU that the sessions role spends on a turn."""
+
+from benchmarks.speed.bench import Bench
+from benchmarks.speed.contender import Contender, Relay
+from benchmarks.speed.report import Result, Row, size
+from benchmarks.speed.turnstream import LEXICAL, Turnstream
+
+_RATE = 200
+# Turn ids and counters gain a digit in a longer session.
+_SAME_BYTES = 1.05
+
+
+def against_the_floor(bench: Bench) -> Result:
+    few = bench.crowd("few", 100, bench.scale(100, 30))
+    # So many that a batch seldom holds two turns of one session, which would share a context.
+    many = bench.crowd("many", bench.scale(2000, 600), 28)
+    seconds, backlog = bench.scale(15, 5), bench.scale(12_000, 3000)
+
+    def measure(contender: Contender) -> dict[str, dict[str, float]]:
+        contender.remember(few)
+        figures = {"paced": contender.warm_and_measure(few, seconds, _RATE)}
+        figures["few"] = contender.measure(few, backlog)
+        contender.remember(many)
+        contender.send(many, 2 * many.sessions)
+        contender.settle()
+        return figures | {"many": contender.measure(many, backlog)}
+
+    with Turnstream(bench, **LEXICAL) as turnstream:
+        figures = {"turnstream": measure(turnstream)}
+    record_bytes = round(figures["turnstream"]["paced"]["mean_context_bytes"])
+    for name in ("faust_relay", "aiokafka_relay"):
+        with Relay(bench, name, record_bytes) as relay:
+            figures[name] = measure(relay)
+
+    rows = []
+    for load, what in (
+        ("paced", f"{_RATE} turns/s over 100 sessions"),
+        ("many", f"a backlog over {many.sessions:,} sessions"),
+        ("few", "a backlog over 100 sessions"),
+    ):
+        ours, faust, plain = (each[load]["turns_per_cpu_s"] for each in figures.values())
+        contexts = figures["turnstream"][load]["contexts_per_turn"]
+        figure = (
+            f"{ours:,.0f} at {contexts:.2f} contexts a turn: {ours / faust:.2f} of stock Faust's "
+            f"{faust:,.0f} (plain aiokafka: {plain:,.0f})"
+        )
+        target = "0.5 of stock Faust's; aim 1.0"
+        rows.append(Row(f"Turns per CPU-second, {what}", figure, target, ours >= 0.5 * faust))
+    rows.append(Row("Mean context, and so the relays' record", size(record_bytes)))
+    return Result(rows, figures)
+
+
+def in_long_sessions(bench: Bench) -> Result:
+    """The two lengths take turns, on the same text, so that drift falls on both."""
+    sessions, repeats = bench.scale(20, 6), bench.scale(3, 1)
+    short, long = (bench.crowd(f"{n}-turns", sessions, n - 40) for n in (200, 2000))
+    runs: dict[str, list[dict[str, float]]] = {short.name: [], long.name: []}
+    count = sessions * 72 // repeats
+    with Turnstream(bench, **LEXICAL) as turnstream:
+        for crowd in (short, long):
+            turnstream.remember(crowd)
+            turnstream.send(crowd, 4 * sessions, 100)
+        turnstream.settle()
+        for crowd in (short, long) * repeats:
+            runs[crowd.name].append(turnstream.measure(crowd, count, 100))
+
+    def means(key: str) -> list[float]:
+        return [sum(run[key] for run in each) / repeats for each in runs.values()]
+
+    (cpu_short, cpu_long), (sent_short, sent_long) = means("sessions_cpu_ms"), means("redis_bytes")
+    rows = [
+        Row(
+            "CPU per turn, 2,000-turn against 200-turn sessions",
+            f"{cpu_long:.2f} against {cpu_short:.2f} ms: {cpu_long / cpu_short:.2f} times",
+            "2 times at most",
+            cpu_long <= 2 * cpu_short,
+        ),
+        Row(
+            "Bytes sent to Redis per turn, the same sessions",
+            f"{sent_long:,.0f} against {sent_short:,.0f}",
+            "no growth, to within 5%",
+            sent_long <= _SAME_BYTES * sent_short,
+        ),
+    ]
+    return Result(rows, runs)

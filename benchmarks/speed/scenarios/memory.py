@@ -1,0 +1,59 @@
+"""The sessions role's resident memory, with far more sessions than L1 can hold."""
+
+import time
+
+import numpy as np
+
+from benchmarks.speed.bench import Bench
+from benchmarks.speed.report import Result, Row, size
+from benchmarks.speed.turnstream import LEXICAL, Turnstream
+
+_FLAT = 0.03
+
+
+def under_the_bound(bench: Bench) -> Result:
+    l1_mb, rows, figures = bench.scale(128, 16), [], {}
+    for sessions, turns in bench.scale([(10_000, 12), (100_000, 2)], [(1000, 12), (5000, 2)]):
+        with Turnstream(bench, **LEXICAL, l1_mb=l1_mb) as turnstream:
+            turnstream.remember(bench.crowd("warm", 20, 30))
+            idle, peak = turnstream.rss(), 0
+            at_once = bench.scale(10_000, 2000) // turns
+            for first in range(0, sessions, at_once):
+                count = min(at_once, sessions - first)
+                crowd = bench.crowd(f"from-{first}", count, 0, staggered=False)
+                turnstream.send(crowd, count * turns)
+                peak = max(peak, turnstream.rss())
+            metrics = turnstream.metrics()
+        figures[sessions] = {"idle_rss": idle, "peak_rss": peak} | {
+            name: metrics[name] for name in ("l1_bytes", "l1_sessions")
+        }
+        rows.append(
+            Row(
+                f"Memory of the sessions role, {sessions:,} sessions of {turns} turns",
+                f"{size(peak - idle)} over the {size(idle)} that it starts with; "
+                f"L1 holds {metrics['l1_sessions']:,.0f} sessions",
+                f"under `--l1-mb {l1_mb}`",
+                peak - idle <= l1_mb * 2**20,
+            )
+        )
+    return Result(rows, figures)
+
+
+def soak(bench: Bench) -> Result:
+    """Sessions keep arriving, so L1 is full early and evicts for the rest of the time."""
+    seconds, rate, turns = bench.scale(600, 40), 200, 40
+    samples = []
+    with Turnstream(bench, **LEXICAL, l1_mb=bench.scale(16, 2)) as turnstream:
+        started = time.monotonic()
+        while (elapsed := time.monotonic() - started) < seconds:
+            crowd = bench.crowd(f"at-{elapsed:.0f}", bench.scale(50, 20), 0, staggered=False)
+            turnstream.send(crowd, crowd.sessions * turns, rate)
+            samples.append(turnstream.rss())
+    _, early, *_, late = (np.mean(part) for part in np.array_split(samples, min(len(samples), 5)))
+    row = Row(
+        f"Memory over {seconds / 60:.3g} minutes at {rate} turns/s, second fifth to last",
+        f"{size(early)} to {size(late)}: {late / early - 1:+.1%}",
+        f"flat, to within {_FLAT:.0%}",
+        late <= (1 + _FLAT) * early,
+    )
+    return Result([row], {"rss": samples})

@@ -1,0 +1,77 @@
+"""How long a session waits after its worker is killed, or after Redis has let it go."""
+
+import time
+
+import numpy as np
+
+from benchmarks.speed.bench import Bench
+from benchmarks.speed.dialogue import Crowd
+from benchmarks.speed.load import end_sessions
+from benchmarks.speed.report import Result, Row
+from benchmarks.speed.turnstream import LEXICAL, Turnstream
+
+_RATE = 100
+
+
+def failover(bench: Bench) -> Result:
+    crowd, figures = bench.crowd("failover", 100, bench.scale(100, 28)), {}
+    with Turnstream(bench, **LEXICAL) as turnstream:
+        turnstream.remember(crowd)
+        turnstream.start_worker("sessions", "second")
+        turnstream.wait_until_ready()
+
+        def both_serve() -> bool:
+            turnstream.send(crowd, crowd.sessions, _RATE)
+            return all(turnstream.metrics(name)["l1_sessions"] for name in ("sessions", "second"))
+
+        turnstream.wait_until(both_serve)
+        figures["one of two workers"] = _outage_s(turnstream, crowd, "second")
+        figures["the only worker, restarted at once"] = _outage_s(turnstream, crowd, "sessions")
+    rows = [
+        Row(f"Contexts flow again after `kill -9` of {what}", f"{s:.1f} s", "15 s", s <= 15)
+        for what, s in figures.items()
+    ]
+    return Result(rows, figures)
+
+
+def _outage_s(turnstream: Turnstream, crowd: Crowd, victim: str) -> float:
+    """Until every session has the context of a turn that was sent after the kill."""
+    playing = turnstream.begin(crowd, 20 * _RATE, _RATE)
+    time.sleep(4)
+    turnstream.kill_worker(victim)
+    killed = time.monotonic()
+    if victim == "sessions":
+        turnstream.start_worker("sessions")
+    timings = playing.result()
+    return timings.answered[timings.due > killed][: crowd.sessions].max() - killed
+
+
+def resume(bench: Bench) -> Result:
+    rows, figures = [], {}
+    for name, changes in (("lexical only", LEXICAL), ("default settings", {})):
+        crowd = bench.crowd("resume", bench.scale(30, 4), 200, staggered=False)
+        with Turnstream(bench, **changes, redis_ttl_s=1) as turnstream:
+            turnstream.remember(crowd)
+            _expire(turnstream, crowd)
+            with turnstream.profiled(name.split()[0]):
+                times = [_next_turn_ms(turnstream, crowd) for _ in range(crowd.sessions)]
+            restored = turnstream.metrics()["session_loads_total:clickhouse"]
+        if restored != crowd.sessions:
+            raise RuntimeError(f"{restored:.0f} of {crowd.sessions} sessions came from ClickHouse.")
+        figures[name], median = times, np.median(times)
+        what = f"A 200-turn session resumes from ClickHouse, {name}"
+        figure = f"median {median:.0f} ms, slowest {max(times):.0f} ms"
+        rows.append(Row(what, figure, "median 120 ms", median <= 120))
+    return Result(rows, figures)
+
+
+def _expire(turnstream: Turnstream, crowd: Crowd) -> None:
+    settings = turnstream.settings
+    end_sessions(settings.bootstrap_servers[0], settings.namespace, crowd.session_ids)
+    turnstream.wait_until(lambda: not turnstream.bench.redis.exists(*turnstream.keys_of(crowd)))
+    turnstream.settle()
+
+
+def _next_turn_ms(turnstream: Turnstream, crowd: Crowd) -> float:
+    """One at a time, so that no restore queues behind another."""
+    return turnstream.send(crowd, 1).latencies_ms[0]
