@@ -96,7 +96,6 @@ async def _all_of(settings: Settings, topic: str) -> AsyncIterator[ConsumerRecor
     async with following(settings, topic, from_beginning=True) as consumer:
         for partition, end in (await consumer.end_offsets(consumer.assignment())).items():
             while await consumer.position(partition) < end:
-                for record in (await consumer.getmany(partition, timeout_ms=500)).get(
-                    partition, ()
-                ):
+                fetched = await consumer.getmany(partition, timeout_ms=500)
+                for record in fetched.get(partition, ()):
                     yield record

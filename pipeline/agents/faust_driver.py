@@ -285,7 +285,7 @@ class BatchTopic(faust.Topic):
         return await consumer.next_event()
 
 
-class _ConsumerAndAgent(faust.App.BootStrategy):  # type: ignore[misc, name-defined]
+class _ConsumerAndAgent(faust.App.BootStrategy):  # type: ignore[misc, valid-type]
     """No web server, no tables, and no producer: Faust's is not idempotent."""
 
     def server(self) -> Iterable[faust.ServiceT]:

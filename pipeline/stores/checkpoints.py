@@ -1,7 +1,7 @@
 """One partition's sessions in Redis (L2).
 
 Every call proves, in the same script, that the caller still owns the partition (its epoch) and that
-Redis still has the caller's last checkpoint (its number). So no lock is needed, and lost data shows.
+Redis still has the caller's last checkpoint (its number). So no lock is needed, and a loss shows.
 """
 
 import time
@@ -157,11 +157,8 @@ class Checkpoints:
         return self._keys.session(self._partition, session_id)
 
     def _add_commands(self, commands: list[Command], write: Write, now: float) -> None:
-        session_id, key, settings = (
-            write.session_id,
-            self._session(write.session_id),
-            self._settings,
-        )
+        session_id, settings = write.session_id, self._settings
+        key = self._session(session_id)
         place = self._keys, settings, self._partition, session_id
         if not write.adds:
             commands.append(["UNLINK", key])

@@ -63,7 +63,7 @@ class Health:
 
 
 class _Merged:
-    """Ours and the siblings' as one set. Each series is moved by one role only, so sums are exact."""
+    """Ours and the siblings' as one set. Only one role moves each series, so sums are exact."""
 
     def __init__(self, pages: Sequence[str]) -> None:
         self._pages = [generate_latest(REGISTRY).decode(), *pages]
