@@ -1,26 +1,60 @@
-"""Orders the turns that have left the window by how much they bear on a question."""
+"""Orders the turns that have left the window by how much they bear on a question.
+
+A turn's score is the log odds that it holds what is asked for, less the log of its tokens. The
+weights are rounded from a fit to questions about long chats: see docs/quality.md.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.context.dates import named_dates, nearness
 from pipeline.session.index import Index
+from pipeline.session.postings import Matches
 from pipeline.session.state import Session
+from pipeline.session.terms import terms
 from pipeline.session.turn import Turn
 
 Scores = NDArray[np.float64]
 
-_MOST_TERMS = 256
-_MOST_CANDIDATES = 400
-# What a turn passes to those around it: an answer seldom repeats its question's words.
-_SPREAD = np.array([0.15, 0.35, 1.0, 0.45, 0.2])
-_SAME_DAY = 0.3
-_NAMED_SPEAKER = 1.5
-_VECTOR_WEIGHT = 0.6
-# With no word in common, a turn must be this close in meaning to bear on the question at all.
-_RELATED = 0.5
+_WORDS = 3.0
+_MEANING = 0.55
+_NAMED_SPEAKER = 2.8
+_NAMED_DAY = 2.6
+_NAMED_MONTH = 3.5
+_TELLS_WHEN = 1.9
+_RESUMED_TOPIC = 2.0
+# What a turn passes to the two before and after it: an answer seldom repeats its question's words.
+_SPREAD = np.array([0.08, 0.14, 0.0, 0.38, 0.25])
+_SAME_DAY = 0.75
+# Turns longer than this tend to name their own subject, and need their neighbours less.
+_SHORT_TURN_TOKENS = 38
+
+# The best turn of each of several passages goes first, so that one passage cannot take all.
+_PASSAGE_REACH = 6
+_TOKENS_PER_PASSAGE = 100
+_LEADS_PASSAGE = 1.5
+_TOKENS_PER_CANDIDATE = 16
+
+# Nothing is recalled unless some turn has this share of the question's words by weight, or as
+# much as this many words that no other turn has, or is this close to it in meaning.
+_ENOUGH_SHARE = 0.3
+_ENOUGH_UNIQUE_WORDS = 1.6
+_CLOSE_IN_MEANING = 0.5
 _WEAKEST_SHARE_OF_BEST = 0.1
+
+_MOST_TERMS = 256
+_ASKS_WHEN = ("When ", "when did", "when was", "ow long", "什么时候", "哪天", "几号")
+
+
+class Closeness(NamedTuple):
+    """How close in meaning each turn is to the question, in standard deviations from the mean."""
+
+    # From the arrival `first` on. Both ends are 0, and stand for all turns beyond them.
+    by_arrival: Scores
+    first: int
+    best_cosine: float
 
 
 class Hints(NamedTuple):
@@ -30,57 +64,123 @@ class Hints(NamedTuple):
     vector_model: str = ""
     # By turn id. Given these, only the turns named are recalled.
     attention: dict[str, float] | None = None
+    closeness: Closeness | None = None
+
+
+def closeness(question: NDArray[np.float32], vectors: dict[int, bytes]) -> Closeness:
+    """`vectors` are rows of signed bytes, by arrival."""
+    rows = np.frombuffer(b"".join(vectors.values()), np.int8).reshape(len(vectors), -1)
+    matrix = rows.astype(np.float32)
+    cosines = matrix @ question / np.sqrt(np.maximum(np.einsum("ij,ij->i", matrix, matrix), 1))
+    first = min(vectors) - 1
+    by_arrival = np.zeros(max(vectors) - first + 2)
+    arrivals = np.fromiter(vectors, np.int64, len(vectors))
+    by_arrival[arrivals - first] = (cosines - cosines.mean()) / max(cosines.std(), 0.05)
+    return Closeness(by_arrival, first, float(cosines.max()))
 
 
 def index_of(session: Session) -> Index:
-    index = session.index or Index()
-    if missing := session.between(session.head.base + len(index), session.head.start):
-        index = session.index = index.extended(missing)
+    index, left = session.index or Index(), session.head.start - session.head.base
+    if len(index) < left:
+        index = session.index = index.extended(session.turns, left, session.rules.count)
     return index
 
 
-def rank(session: Session, question: Turn, hints: Hints) -> list[int]:
+def rank(session: Session, question: Turn, hints: Hints, room: int) -> list[int]:
     """Indexes into `session.turns`, best first. Empty when nothing bears on the question."""
-    index = index_of(session)
+    index, text = index_of(session), question.text
     if not len(index) or not question.terms:
         return []
-    scores = index.scores(question.terms[-_MOST_TERMS:])
-    if (best := scores.max()) > 0:
-        scores /= best
-    if hints.vector is not None and hints.vector_model == session.head.vector_model:
-        similarity = _similarities(session, len(index), hints.vector)
-        if best > 0 or similarity.max() >= _RELATED:
-            above = np.maximum(similarity - np.median(similarity), 0)
-            scores += _VECTOR_WEIGHT * (above / max(above.max(), 1e-9)) ** 2
-    scores = _in_context(scores, index, question)
-    if (resumed := _resumed_topic(session)) is not None:
-        scores += (index.topics == resumed) * max(scores.max(), 1) * 0.5
-    strong = np.flatnonzero(scores > scores.max() * _WEAKEST_SHARE_OF_BEST)[::-1]
-    ranked = strong[np.argsort(-scores[strong], kind="stable")[:_MOST_CANDIDATES]]
-    return ranked.tolist()  # type: ignore[no-any-return]
+    named = [name for name in index.speaker_numbers if name and name in text]
+    matches = index.postings.match(_subject(question, named))
+    on_day, in_month = _named_days(index, question)
+    resumed = _resumed_topic(session)
+    if not (_is_answerable(matches, hints) or on_day is not None or resumed is not None):
+        return []
+
+    alike = _alikeness(index, matches, hints)
+    own = alike if on_day is None else alike + on_day
+    if resumed is not None:
+        own = own + _RESUMED_TOPIC * (index.topics == resumed)
+    bearing = own + _lent_by_others(index, alike)
+    priors = index.priors if in_month is None else index.priors + in_month
+    if len(named) == 1:
+        priors = priors + _NAMED_SPEAKER * (index.speakers == index.speaker_numbers[named[0]])
+    if any(words in text for words in _ASKS_WHEN):
+        priors = priors + _TELLS_WHEN * index.tells_time
+
+    scores = bearing + priors
+    scores[bearing <= bearing.max() * _WEAKEST_SHARE_OF_BEST] = -np.inf
+    leaders = _passage_leaders(own + priors)
+    scores[leaders] += _LEADS_PASSAGE
+    leaders = leaders[_best(scores[leaders], room // _TOKENS_PER_PASSAGE)]
+    scores[leaders] = -np.inf
+    others = _best(scores, 16 + room // _TOKENS_PER_CANDIDATE)
+    return [*leaders.tolist(), *others.tolist()]
 
 
-def _similarities(session: Session, turns: int, vector: NDArray[np.float32]) -> Scores:
-    blank = bytes(len(vector))
-    rows = b"".join([session.vectors.get(turn.arrival, blank) for turn in session.turns[:turns]])
-    matrix = np.frombuffer(rows, np.int8).reshape(turns, -1).astype(np.float32)
-    lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    return np.asarray(matrix @ vector / np.maximum(lengths, 1), np.float64)
+def _subject(question: Turn, named: list[str]) -> list[str]:
+    """A speaker's name says whose turns to look at. Those that hold the name are the others'."""
+    wanted = dict.fromkeys(question.terms[-_MOST_TERMS:])
+    names = {term for name in named for term in terms(name)}
+    return [term for term in wanted if term not in names] or list(wanted)
 
 
-def _in_context(scores: Scores, index: Index, question: Turn) -> Scores:
-    spread = np.convolve(scores, _SPREAD)[2:-2]
+def _is_answerable(matches: Matches | None, hints: Hints) -> bool:
+    if hints.closeness and hints.closeness.best_cosine >= _CLOSE_IN_MEANING:
+        return True
+    return matches is not None and matches.scores.max() >= min(
+        _ENOUGH_SHARE * matches.full_score, _ENOUGH_UNIQUE_WORDS * matches.unique_score
+    )
+
+
+def _alikeness(index: Index, matches: Matches | None, hints: Hints) -> Scores:
+    alike = matches.scores * (_WORDS / matches.scores.max()) if matches else np.zeros(len(index))
+    if close := hints.closeness:
+        alike += _MEANING * close.by_arrival.take(index.arrivals - close.first, mode="clip")
+    return alike
+
+
+def _lent_by_others(index: Index, alike: Scores) -> Scores:
+    trust = _SHORT_TURN_TOKENS / max(index.typical_price, _SHORT_TURN_TOKENS)
+    lent: Scores = np.convolve(alike, trust * _SPREAD)[2:-2]
     if len(index.day_numbers) > 1:
         best_of_day = np.zeros(len(index.day_numbers))
-        np.maximum.at(best_of_day, index.days, scores)
-        spread += _SAME_DAY * best_of_day[index.days]
-    for name, number in index.speaker_numbers.items():
-        if name and name in question.text:
-            spread[index.speakers == number] *= _NAMED_SPEAKER
-    return spread
+        np.maximum.at(best_of_day, index.days, alike)
+        lent += (trust * _SAME_DAY * best_of_day)[index.days]
+    return lent
+
+
+def _named_days(index: Index, question: Turn) -> tuple[Scores | None, Scores | None]:
+    """What each turn gains for being near a day that the question names, and in such a month."""
+    if len(index.day_numbers) < 2 or not (dates := named_dates(question.text, question.day)):
+        return None, None
+    near, in_month = np.array([nearness(day, dates) for day in index.day_numbers]).T
+    on_day = (_NAMED_DAY * near)[index.days] if near.any() else None
+    return on_day, (_NAMED_MONTH * in_month)[index.days]
 
 
 def _resumed_topic(session: Session) -> int | None:
     topic = session.turns[-1].topic
     ring = session.between(session.head.start)
     return next((t.resumes for t in ring if t.topic == topic and t.resumes is not None), None)
+
+
+def _passage_leaders(scores: Scores) -> NDArray[np.intp]:
+    """The turns that no turn within reach outscores."""
+    best = np.full(len(scores) + 2 * _PASSAGE_REACH, -np.inf)
+    best[_PASSAGE_REACH:-_PASSAGE_REACH] = scores
+    # Each pass about doubles the stretch that an entry is the best of.
+    width = 1
+    while step := min(width, 2 * _PASSAGE_REACH + 1 - width):
+        best, width = np.maximum(best[:-step], best[step:]), width + step
+    return (scores >= best).nonzero()[0]
+
+
+def _best(scores: Scores, most: int) -> NDArray[np.intp]:
+    if len(scores) > 4 * most > 0:
+        some = scores.argpartition(-most)[-most:]
+        order = some[scores[some].argsort()[::-1]]
+    else:
+        order = scores.argsort()[::-1][:most]
+    return order[scores[order] > -np.inf]

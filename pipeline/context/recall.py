@@ -1,24 +1,26 @@
 """Writes the block of recalled turns: dated, in time order, and within the room that is left."""
 
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.context.ranking import Hints, rank
+from pipeline.context.ranking import Hints, index_of, rank
 from pipeline.session.clipping import clip
-from pipeline.session.corrections import corrects
-from pipeline.session.pricing import FRAME_TOKENS, Count, price_text
+from pipeline.session.index import label_price, speaker_label
+from pipeline.session.pricing import FRAME_TOKENS
 from pipeline.session.quoting import escape, quote
 from pipeline.session.state import Session
 from pipeline.session.turn import Turn
 
 _SOURCE = "earlier turns"
+_EMPTY_BLOCK = quote(_SOURCE, "")
 _LEAST_USEFUL_TOKENS = 12
-_CORRECTION_REACH = 200
+# A turn longer than this, and than half the room, is clipped.
+_ALWAYS_WHOLE_TOKENS = 100
 
 
 class Recall(NamedTuple):
     block: str = ""
-    turn_ids: tuple[str, ...] = ()
+    turn_ids: Sequence[str] = ()
     tokens: int = 0
 
 
@@ -32,67 +34,55 @@ def question_of(session: Session) -> Turn | None:
 
 def recall(session: Session, question: Turn, hints: Hints, room: int) -> Recall:
     count, turns = session.rules.count, session.turns
-    frame = _label_price(quote(_SOURCE, ""), count) + FRAME_TOKENS
-    left = room - frame
+    left = room - label_price(_EMPTY_BLOCK, count) - FRAME_TOKENS
     if left < _LEAST_USEFUL_TOKENS:
         return Recall()
-    ranked = rank(session, question, hints)
-    if (attention := hints.attention) is not None:
-        ranked = [number for number in ranked if turns[number].id in attention]
-        ranked.sort(key=lambda number: -attention[turns[number].id])
-    lines: dict[int, str] = {}
-    days: set[str] = {""}
-    longest = max(left // 2, min(left, 100))
-    for number in ranked:
-        if number in lines or not turns[number].worth_keeping:
+    index = index_of(session)
+    prices, corrections = index.prices, index.corrections
+    longest = max(left // 2, min(left, _ALWAYS_WHOLE_TOKENS))
+    chosen: set[int] = set()
+    days = {""}
+    for number in _ranked(session, question, hints, left):
+        price = prices[number]
+        if not price or left < price <= longest or number in chosen:
             continue
-        group = [n for n in (number, *_corrections(session, number)) if n not in lines]
-        written = [_line(turns[n], longest, count) for n in group]
-        new_days = {turns[n].day for n in group} - days
-        cost = sum(price for _, price in written)
-        cost += sum(_label_price(day, count) for day in new_days)
+        group, new_days, cost = {number}, set(), 0
+        if number in corrections:
+            group = group.union(corrections[number]) - chosen
+        for each in group:
+            cost += prices[each] if prices[each] < longest else longest
+            if (day := turns[each].day) not in days and day not in new_days:
+                new_days.add(day)
+                cost += label_price(day, count)
         if cost <= left:
             left -= cost
             days |= new_days
-            lines.update(zip(group, (line for line, _ in written), strict=True))
-        if left < _LEAST_USEFUL_TOKENS:
-            break
-    return _written(turns, lines, room - left) if lines else Recall()
+            chosen |= group
+            if left < _LEAST_USEFUL_TOKENS:
+                break
+    return _written(session, sorted(chosen), longest, room - left) if chosen else Recall()
 
 
-def _written(turns: list[Turn], lines: dict[int, str], tokens: int) -> Recall:
-    order = sorted(lines)
-    text: list[str] = []
+def _ranked(session: Session, question: Turn, hints: Hints, room: int) -> list[int]:
+    if (attention := hints.attention) is None:
+        return rank(session, question, hints, room)
+    head = session.head
+    best_first = sorted(attention, key=attention.__getitem__, reverse=True)
+    positions = (session.positions.get(turn_id, head.start) for turn_id in best_first)
+    return [position - head.base for position in positions if position < head.start]
+
+
+def _written(session: Session, numbers: list[int], longest: int, tokens: int) -> Recall:
+    prices, count = index_of(session).prices, session.rules.count
+    turns = [session.turns[number] for number in numbers]
+    lines: list[str] = []
     days = {""}
-    for number in order:
-        if (day := turns[number].day) not in days:
-            days.add(day)
-            text.append(day)
-        text.append(lines[number])
-    return Recall(quote(_SOURCE, "\n".join(text)), tuple(turns[n].id for n in order), tokens)
-
-
-def _line(turn: Turn, longest: int, count: Count) -> tuple[str, int]:
-    label = f"{escape(turn.name) or turn.role}:"
-    price = _label_price(label, count)
-    text = escape(turn.text)
-    if text is turn.content and turn.tokens <= longest - price:
-        return f"{label} {text}", price + turn.tokens - FRAME_TOKENS
-    text = clip(text, longest - price, count)
-    return f"{label} {text}", price + price_text(text, count)
-
-
-def _corrections(session: Session, number: int) -> list[int]:
-    """Later turns that change what this one said. Those still in the window need no recall."""
-    end = min(number + _CORRECTION_REACH, session.head.start - session.head.base)
-    text = session.turns[number].text
-    return [
-        later
-        for later in range(number + 1, end)
-        if session.turns[later].corrective and corrects(session.turns[later].text, text)
-    ][-2:]
-
-
-@lru_cache(maxsize=4096)
-def _label_price(label: str, count: Count) -> int:
-    return count(label) + 1
+    for number, turn in zip(numbers, turns, strict=True):
+        if turn.day not in days:
+            days.add(turn.day)
+            lines.append(turn.day)
+        label, text = speaker_label(turn), turn.text
+        if prices[number] > longest:
+            text = clip(escape(text), longest - label_price(label, count), count)
+        lines.append(f"{label} {text}")
+    return Recall(quote(_SOURCE, "\n".join(lines)), [turn.id for turn in turns], tokens)

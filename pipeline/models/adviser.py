@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipeline.context.ranking import Hints, rank
+from pipeline.context.ranking import Hints, closeness, rank
 from pipeline.context.recall import question_of
 from pipeline.models.attention import AttentionRanker
 from pipeline.models.embedder import Embedder
@@ -14,20 +14,21 @@ from pipeline.session.turn import Turn
 from pipeline.settings import Settings
 
 _ATTENTION_CANDIDATES = 16
+# About what that many turns take.
+_ATTENTION_ROOM = 600
 
 
 class Query(NamedTuple):
     """Holds nothing that changes, so that another thread can read it."""
 
     question: Turn
-    wants_vector: bool
+    vectors: dict[int, bytes]
     candidates: list[Turn]
 
     @property
     def shortfalls(self) -> list[Shortfall]:
         """What a context lacks if it goes without the advice."""
-        lacks: list[Shortfall] = ["vectors"] if self.wants_vector else []
-        return [*lacks, "attention"] if self.candidates else lacks
+        return ["attention"] if self.candidates else ["vectors"]
 
 
 class Adviser:
@@ -35,6 +36,7 @@ class Adviser:
         self.enabled = settings.recall_deadline_ms > 0
         self._embedder = embedder
         self._keep = settings.attention_keep
+        self._shortlist = max(_ATTENTION_CANDIDATES, 2 * self._keep)
         model = settings.attention_model
         self._ranker = AttentionRanker(model) if model else None
 
@@ -49,19 +51,22 @@ class Adviser:
         question = question_of(session) if self.enabled and due(session) else None
         if question is None or not question.terms:
             return None
-        wants_vector = bool(session.vectors) and session.head.vector_model == self._embedder.name
-        ranked = rank(session, question, Hints())[:_ATTENTION_CANDIDATES] if self._ranker else []
-        candidates = [session.turns[number] for number in sorted(ranked)]
-        return Query(question, wants_vector, candidates) if wants_vector or candidates else None
+        comparable = session.head.vector_model == self._embedder.name
+        vectors = session.vectors.copy() if comparable else {}
+        candidates = self._candidates(session, question) if self._ranker else []
+        return Query(question, vectors, candidates) if vectors or candidates else None
 
     def advise(self, query: Query) -> Hints:
         """Slow: keep it off the event loop."""
         text = query.question.text[:EMBEDDED_CHARACTERS]
-        vector = self._embedder.embed([text])[0] if query.wants_vector else None
-        attention = None
         if self._ranker and query.candidates:
             texts = [turn.text[:EMBEDDED_CHARACTERS] for turn in query.candidates]
             ids = [turn.id for turn in query.candidates]
             scored = zip(ids, self._ranker.scores(text, texts), strict=True)
-            attention = dict(sorted(scored, key=lambda pair: -pair[1])[: self._keep])
-        return Hints(vector, self._embedder.name, attention)
+            return Hints(attention=dict(sorted(scored, key=lambda pair: -pair[1])[: self._keep]))
+        vector = self._embedder.embed([text])[0]
+        return Hints(vector, self._embedder.name, closeness=closeness(vector, query.vectors))
+
+    def _candidates(self, session: Session, question: Turn) -> list[Turn]:
+        ranked = rank(session, question, Hints(), _ATTENTION_ROOM)
+        return [session.turns[number] for number in sorted(ranked[: self._shortlist])]

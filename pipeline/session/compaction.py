@@ -5,7 +5,7 @@ from pipeline.session.placement import awaited
 from pipeline.session.state import Session, with_pins_of
 
 # Once turns have left, the ring yields the rest of the budget to the notes and to recall.
-_RING_SHARE = {"hybrid": 0.45, "summary": 0.7}
+_RING_SHARE = {"hybrid": 0.3, "summary": 0.7}
 # A wrong guess about the topic, or one long turn, must not cost the last exchange.
 _FEWEST_ROUNDS = 2
 _MOST_TURNS_IN_RING = 1000

@@ -1,6 +1,7 @@
 """Tells when a turn changes what an earlier one said, so that neither is recalled alone."""
 
 import re
+from collections.abc import Iterable
 
 from pipeline.session.terms import terms
 
@@ -40,6 +41,7 @@ _VALUE = re.compile(
     + ")(?:(?![a-z0-9])|(?<![a-z0-9]))",
     re.VERBOSE,
 )
+_VALUE_OF_KIND = {kind: re.compile(pattern, re.VERBOSE) for kind, pattern in _KINDS.items()}
 # These say outright that something is changed.
 _CHANGE = re.compile(
     r"""\b(?:instead\b|rather\ than|i\ meant\b|correction\b|scratch\ that|never\ ?mind
@@ -76,17 +78,30 @@ def is_correction(text: str) -> bool:
 
 def corrects(later: str, earlier: str) -> bool:
     """Whether `later` plausibly changes what `earlier` said."""
-    if not is_correction(later):
-        return False
-    later, earlier = _readable(later), _readable(earlier)
-    new, old = _values(later), _values(earlier)
-    for kind in new.keys() & old.keys():
-        if kind in ("address", "email") or new[kind] != old[kind]:
+    return is_correction(later) and Correction(later).changes(earlier, terms(_readable(earlier)))
+
+
+class Correction:
+    """A text that takes something back, read once to be held against many earlier ones."""
+
+    def __init__(self, text: str) -> None:
+        text = _readable(text)
+        self._values = _values(text)
+        self._subject = set(terms(text)) - _CUE_TERMS
+
+    def changes(self, earlier: str, earlier_terms: Iterable[str]) -> bool:
+        # One word in common is chance, unless the correction has few.
+        if len(self._subject.intersection(earlier_terms)) > len(self._subject) // 6:
             return True
-    subject = set(terms(later)) - _CUE_TERMS
-    shared = subject.intersection(terms(earlier))
-    # One word in common is chance, unless the correction has few.
-    return len(shared) >= 1 + len(subject) // 6
+        if not self._values:
+            return False
+        earlier = _readable(earlier)
+        # Looking for one kind is several times quicker than telling all kinds apart.
+        if not any(_VALUE_OF_KIND[kind].search(earlier) for kind in self._values):
+            return False
+        new, old = self._values, _values(earlier)
+        shared = new.keys() & old.keys()
+        return any(kind in ("address", "email") or new[kind] != old[kind] for kind in shared)
 
 
 def _readable(text: str) -> str:
@@ -106,8 +121,8 @@ def _hesitates_over_value(text: str) -> bool:
     return _CHINESE_CONTRAST.search(text) is not None
 
 
-def _values(text: str) -> dict[str | None, set[str]]:
-    values: dict[str | None, set[str]] = {}
+def _values(text: str) -> dict[str, set[str]]:
+    values: dict[str, set[str]] = {}
     for match in _VALUE.finditer(text):
-        values.setdefault(match.lastgroup, set()).add(match[0])
+        values.setdefault(match.lastgroup or "", set()).add(match[0])
     return values

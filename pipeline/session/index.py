@@ -1,85 +1,142 @@
-"""A lexical index of the turns that have left the window."""
+"""All that recall needs to know of the turns that have left the window, worked out once."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.session.corrections import Correction
+from pipeline.session.postings import NO_POSTINGS, Integers, Postings
+from pipeline.session.pricing import FRAME_TOKENS, Count, price_text
+from pipeline.session.quoting import escape
+from pipeline.session.terms import terms
 from pipeline.session.turn import Turn
 
-# A posting is one integer: a term's hash, then the turn's number, then how often the term occurs.
-_TURN_BITS, _FREQUENCY_BITS = 20, 3
-_TERM_SHIFT = _TURN_BITS + _FREQUENCY_BITS
-_TERM_MASK = (1 << (63 - _TERM_SHIFT)) - 1
-_MOST_FREQUENT = (1 << _FREQUENCY_BITS) - 1
+# How much likelier a turn is to be asked about later, as log odds.
+_PER_LOG_NEW_TERM = 0.5
+_SPEAKS_OF_SELF = 0.25
+_TELLS_TIME = 0.3
+_ASKS = -0.2
+_ANSWERS = 0.4
+_OPENS_DAY = 0.8
+# A long turn says more, but not in proportion to the room that it takes.
+_PER_LOG_TOKEN = -0.8
 
-# BM25's usual constants.
-_SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
+_TIME_TERMS = frozenset(
+    terms(
+        "yesterday today tonight tomorrow last next ago recently weekend week month year "
+        "今天 昨天 前天 明天 昨晚 上周 下周 周末 去年 个月"
+    )
+)
+_CORRECTION_REACH = 200
+_CORRECTIONS_SHOWN = 2
 
-
-def _no_integers() -> NDArray[np.int64]:
-    return np.empty(0, np.int64)
+_no_integers = partial(np.empty, 0, np.int64)
 
 
 @dataclass(frozen=True, slots=True)
 class Index:
     """Turns are numbered from 0. It grows a batch at a time, as turns leave the window."""
 
-    postings: NDArray[np.int64] = field(default_factory=_no_integers)
+    postings: Postings = NO_POSTINGS
     # For each turn
-    lengths: NDArray[np.int64] = field(default_factory=_no_integers)
-    days: NDArray[np.int64] = field(default_factory=_no_integers)
-    speakers: NDArray[np.int64] = field(default_factory=_no_integers)
-    topics: NDArray[np.int64] = field(default_factory=_no_integers)
+    priors: NDArray[np.float64] = field(default_factory=partial(np.empty, 0))
+    tells_time: Integers = field(default_factory=_no_integers)
+    arrivals: Integers = field(default_factory=_no_integers)
+    days: Integers = field(default_factory=_no_integers)
+    speakers: Integers = field(default_factory=_no_integers)
+    topics: Integers = field(default_factory=_no_integers)
+    # Of its line in the recall block. 0 for a turn that is never recalled.
+    prices: list[int] = field(default_factory=list)
     # The names that `days` and `speakers` number
     day_numbers: dict[str, int] = field(default_factory=dict)
     speaker_numbers: dict[str, int] = field(default_factory=dict)
+    # The last later turns that change what a turn said.
+    corrections: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    typical_price: float = 0.0
 
     def __len__(self) -> int:
-        return len(self.lengths)
+        return len(self.prices)
 
-    def extended(self, turns: Sequence[Turn]) -> "Index":
-        searched = [turn.terms if turn.worth_keeping else () for turn in turns]
-        postings = [
-            _key(term) | number << _FREQUENCY_BITS | min(times, _MOST_FREQUENT)
-            for number, terms in enumerate(searched, len(self))
-            for term, times in Counter(terms).items()
+    def extended(self, turns: Sequence[Turn], end: int, count: Count) -> "Index":
+        """With `turns[:end]`, of which it already has the first."""
+        first, new = len(self), turns[len(self) : end]
+        searched = [turn.terms if turn.worth_keeping else () for turn in new]
+        postings, introduced = self.postings.extended(searched)
+        prices = [_line_price(turn, count) if turn.worth_keeping else 0 for turn in new]
+        tells_time = [not _TIME_TERMS.isdisjoint(turn.terms) for turn in new]
+        priors = [
+            _prior(turns, number)
+            + _PER_LOG_NEW_TERM * math.log1p(new_terms)
+            + _TELLS_TIME * timed
+            + _PER_LOG_TOKEN * math.log(price + 1)
+            for number, new_terms, timed, price in zip(
+                range(first, end), introduced.tolist(), tells_time, prices, strict=True
+            )
         ]
         days, speakers = self.day_numbers.copy(), self.speaker_numbers.copy()
         return Index(
-            np.sort(_append(self.postings, sorted(postings)), kind="stable"),
-            _append(self.lengths, [len(terms) for terms in searched]),
-            _append(self.days, [days.setdefault(turn.day, len(days)) for turn in turns]),
-            _append(self.speakers, [speakers.setdefault(t.name, len(speakers)) for t in turns]),
-            _append(self.topics, [turn.topic for turn in turns]),
+            postings,
+            _append(self.priors, priors),
+            _append(self.tells_time, tells_time),
+            _append(self.arrivals, [turn.arrival for turn in new]),
+            _append(self.days, [days.setdefault(turn.day, len(days)) for turn in new]),
+            _append(self.speakers, [speakers.setdefault(t.name, len(speakers)) for t in new]),
+            _append(self.topics, [turn.topic for turn in new]),
+            self.prices + prices,
             days,
             speakers,
+            _with_corrections(self.corrections, turns, range(first, end)),
+            (self.typical_price * first + sum(prices)) / end,
         )
 
-    def scores(self, terms: Iterable[str]) -> NDArray[np.float64]:
-        """Each turn's BM25 score."""
-        keys = np.array([_key(term) for term in dict.fromkeys(terms)], np.int64)
-        firsts = self.postings.searchsorted(keys)
-        ends = self.postings.searchsorted(keys | (1 << _TERM_SHIFT) - 1)
-        found = ends - firsts
-        if not found.any():
-            return np.zeros(len(self))
-        spans = zip(firsts.tolist(), ends.tolist(), strict=True)
-        hits = np.concatenate([self.postings[first:end] for first, end in spans if end > first])
-        turns = hits >> _FREQUENCY_BITS & (1 << _TURN_BITS) - 1
-        times = hits & _MOST_FREQUENT
-        rarity = np.log1p((len(self) - found + 0.5) / (found + 0.5)).repeat(found)
-        length = self.lengths[turns] * (len(self) / self.lengths.sum())
-        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * length)
-        weights = rarity * times * (_SATURATION + 1) / (times + damping)
-        return np.bincount(turns, weights, len(self)).astype(np.float64, copy=False)
+
+def speaker_label(turn: Turn) -> str:
+    return f"{escape(turn.name) or turn.role}:"
 
 
-def _key(term: str) -> int:
-    return (hash(term) & _TERM_MASK) << _TERM_SHIFT
+@lru_cache(maxsize=4096)
+def label_price(label: str, count: Count) -> int:
+    """With a token for the end of its line."""
+    return count(label) + 1
 
 
-def _append(numbers: NDArray[np.int64], more: list[int]) -> NDArray[np.int64]:
-    return np.concatenate([numbers, np.array(more, np.int64)])
+def _line_price(turn: Turn, count: Count) -> int:
+    text = escape(turn.text)
+    tokens = turn.tokens - FRAME_TOKENS if text is turn.content else price_text(text, count)
+    return label_price(speaker_label(turn), count) + max(tokens, 1)
+
+
+def _prior(turns: Sequence[Turn], number: int) -> float:
+    turn, text = turns[number], turns[number].text
+    prior = _SPEAKS_OF_SELF * ("I " in text or "my " in text or "我" in text) + _ASKS * _asks(text)
+    if number and _asks(turns[number - 1].text):
+        prior += _ANSWERS
+    # People come with their news.
+    for back, share in ((1, 1.0), (2, 0.7), (3, 0.5), (5, 0.3)):
+        if number < back or turns[number - back].day != turn.day:
+            return prior + _OPENS_DAY * share
+    return prior
+
+
+def _asks(text: str) -> bool:
+    return "?" in text or "？" in text
+
+
+def _with_corrections(
+    held: dict[int, tuple[int, ...]], turns: Sequence[Turn], new: range
+) -> dict[int, tuple[int, ...]]:
+    for later in (number for number in new if turns[number].corrective):
+        correction, held = Correction(turns[later].text), held.copy()
+        for earlier in range(max(later - _CORRECTION_REACH, 0), later):
+            if correction.changes(turns[earlier].text, turns[earlier].terms):
+                held[earlier] = (*held.get(earlier, ()), later)[-_CORRECTIONS_SHOWN:]
+    return held
+
+
+def _append(numbers: NDArray[Any], more: Sequence[float]) -> NDArray[Any]:
+    return np.concatenate([numbers, more])
