@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from clickhouse_connect.driver import Client
 
 # The tables in which every row has a `session_id` and a `version`.
-SESSION_TABLES = ("cell_rows", "turn_rows", "context_rows", "summary_rows")
+SESSION_TABLES = ("cell_rows", "turn_rows", "context_rows", "summary_rows", "agreement_rows")
 _ADDRESS_FILE = "archive.url"
 _LOCK_TIMEOUT_S = 20
 _RETENTION = re.compile(r"\bTTL .*?toIntervalDay\((\d+)\)")
@@ -78,6 +78,8 @@ def connect(settings: Settings) -> "Client":
     import clickhouse_connect
     from clickhouse_connect.driver.exceptions import ClickHouseError
 
+    # By default a dict is bound as JSON, which a `Map` parameter refuses.
+    clickhouse_connect.common.set_setting("dict_parameter_format", "map")
     address = settings.clickhouse_url.get_secret_value()
     options: dict[str, Any]
     if not address:
@@ -87,6 +89,8 @@ def connect(settings: Settings) -> "Client":
     elif address.startswith(("http://", "https://")):
         trust = str(settings.ca_file) if settings.ca_file else None
         options = {"dsn": address, "ca_cert": trust, "autogenerate_session_id": False}
+        # The client ignores the scheme, and would guess from the port whether to use TLS.
+        options["interface"] = address.partition(":")[0]
     else:
         raise SetupError(
             "--clickhouse-url must look like https://user:password@host:8443/database."
