@@ -92,6 +92,24 @@ class SummaryRow(Row, tag="summary"):
     output_tokens: int
 
 
+class AgreementRow(Row, tag="agreement"):
+    """How an answer from the context at `version` compares with one from the full history."""
+
+    turn_id: str
+    strategy: str
+    budget: int
+    tokens: int
+    history_tokens: int
+    model: str
+    judged_at: float
+    verdict: str
+    reason: str
+    history_answer: str
+    context_answer: str
+    input_tokens: int
+    output_tokens: int
+
+
 class Erased(Row, tag="erased"):
     """Remove the session's rows before `version`, and its dead letters up to `until`."""
 
@@ -120,7 +138,15 @@ class CensusRequest(Struct, tag="census"):
 
 
 Entry = (
-    Saved | ContextRow | SummaryRow | Erased | UserErased | Refused | RestoreRequest | CensusRequest
+    Saved
+    | ContextRow
+    | SummaryRow
+    | AgreementRow
+    | Erased
+    | UserErased
+    | Refused
+    | RestoreRequest
+    | CensusRequest
 )
 
 _Item = TypeVar("_Item")

@@ -5,13 +5,15 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from pipeline.records.content import plain
 from pipeline.records.events import Usage
-from pipeline.records.internal import ContextRow, Refused, Saved, SummaryRow
+from pipeline.records.internal import AgreementRow, ContextRow, Refused, Saved, SummaryRow
 from pipeline.session.cells import GONE, decode_turn
-from pipeline.session.turn import Turn
+from pipeline.session.turn import Turn, join_speech
+from pipeline.speech.tokens import TAG, tokenize
 
 Row = dict[str, Any]
-Logged = Saved | ContextRow | SummaryRow | Refused
+Logged = Saved | ContextRow | SummaryRow | AgreementRow | Refused
 
 _NO_USAGE = Usage(0, 0, 0, 0)
 _LATEST_TIME = 9e9
@@ -24,6 +26,8 @@ def rows_of(entry: Logged) -> Iterator[tuple[str, Row]]:
             yield "context_rows", asdict(entry)
         case SummaryRow():
             yield "summary_rows", asdict(entry)
+        case AgreementRow():
+            yield "agreement_rows", {**asdict(entry), "judged_at": _time(entry.judged_at)}
         case Refused():
             yield "dead_letter_rows", asdict(entry.letter)
         case Saved():
@@ -63,6 +67,7 @@ def _turn(turn: Turn) -> Row:
         "listening_noise": turn.quiet,
         "segment_ids": [segment.ids[0] for segment in turn.segments],
         "dropped": [segment.dropped for segment in turn.segments if segment.dropped],
+        "removed": _removed(turn),
         "pinned": [pin.value for pin in turn.pins],
         "input_tokens": usage.input,
         "output_tokens": usage.output,
@@ -70,6 +75,24 @@ def _turn(turn: Turn) -> Row:
         "cache_write_tokens": usage.cache_write,
         "metadata": turn.metadata or {},
     }
+
+
+def _removed(turn: Turn) -> list[str]:
+    """The stretches that cleaning took out. It only deletes, and keeps the last of a repeat."""
+    heard = join_speech([segment.heard for segment in turn.segments])
+    if not heard or heard == turn.content or turn.original is not None:
+        return []
+    kept = [token.key for token in tokenize(plain(turn.content))]
+    stretches: list[list[str]] = [[]]
+    for token in reversed(tokenize(TAG.sub(" ", heard))):
+        if kept and kept[-1] == token.key:
+            kept.pop()
+            stretches.append([])
+        elif token.ends_clause:
+            stretches.append([token.key])
+        else:
+            stretches[-1].append(token.key)
+    return [] if kept else [join_speech(words[::-1]) for words in reversed(stretches) if words]
 
 
 def _time(seconds: float) -> str:

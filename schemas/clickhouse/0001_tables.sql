@@ -34,6 +34,7 @@ CREATE TABLE IF NOT EXISTS turn_rows (
     listening_noise Bool,
     segment_ids Array(String),
     dropped Array(String),
+    removed Array(String),
     pinned Array(String),
     input_tokens UInt32,
     output_tokens UInt32,
@@ -82,6 +83,27 @@ CREATE TABLE IF NOT EXISTS summary_rows (
     written DateTime64(6, 'UTC') MATERIALIZED fromUnixTimestamp64Micro(toInt64(version), 'UTC')
 ) ENGINE = ReplacingMergeTree ORDER BY (session_id, version, through);
 
+-- `version` is the judged context's, so that the row is erased and expires with it.
+CREATE TABLE IF NOT EXISTS agreement_rows (
+    session_id String,
+    version UInt64,
+    user_id String,
+    turn_id String,
+    strategy LowCardinality(String),
+    budget UInt32,
+    tokens UInt32,
+    history_tokens UInt64,
+    model LowCardinality(String),
+    judged_at DateTime64(3, 'UTC'),
+    verdict LowCardinality(String),
+    reason String CODEC(ZSTD(3)),
+    history_answer String CODEC(ZSTD(3)),
+    context_answer String CODEC(ZSTD(3)),
+    input_tokens UInt32,
+    output_tokens UInt32,
+    written DateTime64(6, 'UTC') MATERIALIZED fromUnixTimestamp64Micro(toInt64(version), 'UTC')
+) ENGINE = ReplacingMergeTree(judged_at) ORDER BY (session_id, version, model);
+
 -- `key` and `original` are base64.
 CREATE TABLE IF NOT EXISTS dead_letter_rows (
     topic LowCardinality(String),
@@ -106,14 +128,19 @@ CREATE TABLE IF NOT EXISTS erasure_rows (
     written DateTime64(6, 'UTC') DEFAULT now64(6)
 ) ENGINE = MergeTree ORDER BY written TTL toDateTime(written) + INTERVAL 30 DAY;
 
+-- A turn that a revision removed stays in its session as a blank.
 CREATE OR REPLACE VIEW turns AS
-SELECT * EXCEPT (version, deleted) FROM turn_rows FINAL WHERE NOT deleted;
+SELECT * EXCEPT (version, deleted) FROM turn_rows FINAL
+WHERE NOT deleted AND NOT (revised AND empty(text));
 
 CREATE OR REPLACE VIEW contexts AS
 SELECT *, written AS published_at FROM context_rows FINAL;
 
 CREATE OR REPLACE VIEW summaries AS
 SELECT *, written AS created_at FROM summary_rows FINAL;
+
+CREATE OR REPLACE VIEW agreement AS
+SELECT * FROM agreement_rows FINAL;
 
 CREATE OR REPLACE VIEW dead_letters AS
 SELECT
