@@ -1,7 +1,7 @@
-"""Locks the tokens that no rule or model may delete: numbers, identifiers and spelled names."""
+"""Locks the tokens that no rule or model may delete: numbers, dates, identifiers and names."""
 
 import re
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from pipeline.speech.tokens import Token, word_set
 
@@ -20,13 +20,16 @@ _NUMERALS |= word_set(
 # Words by themselves, but part of a code beside another part: "oh oh seven", "a a b".
 _AMBIGUOUS = frozenset({"oh", "a", "i", "one", "一"})
 _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*'?")
-# Words in which a numeral counts nothing, or is only an article.
-_NUMBERLESS = re.compile(
-    "一(?:[个個些般样樣直定起下种種切边邊旦致共堆]|会儿|开始|辈子|方面|部分|[点块]儿|点点)"
-    "|[唯统統]一"
-)
+# 一 is mostly an article or part of a word. Beside these it is a digit.
+_BEFORE_DIGIT_YI = frozenset("第周週期拜初负負")
+_AFTER_DIGIT_YI = frozenset("号號点點月日楼樓栋棟幢单單室层層组組区區排座元角毛岁歲级級")
+# 一一 is two digits, unless it is a stutter on 一个 or 一直.
+_AFTER_NUMBERLESS_YI = frozenset("个個些般样樣直定起下种種")
 _BEFORE_PRONOUN_ONE = frozenset({"the", "this", "that", "which"})
 _INTRODUCES_NAME = re.compile("[叫姓]|名字|件人|货人|系人|称呼")
+_MEANT_TWICE = re.compile(
+    r"(?:上上|下下)[个個周週星礼禮月次期趟班站]|大大[前后後]|(.)\1(?!\1)(.)\2"
+)
 _PLACES = frozenset("站路街区市县镇村店园场院楼桥号")
 _SURNAMES = frozenset(
     "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董袁潘蒋蔡余杜叶程苏魏吕丁沈姚卢姜崔钟谭汪范金"
@@ -38,7 +41,7 @@ def lock(tokens: list[Token]) -> None:
     for token in tokens:
         token.locked = _is_value(token, shouted)
     _lock_ambiguous(tokens)
-    _lock_doubled_names(tokens)
+    _lock_doubled(tokens)
 
 
 def _is_value(token: Token, shouted: bool) -> bool:
@@ -68,26 +71,24 @@ def _lock_ambiguous(tokens: list[Token]) -> None:
         if token.key == "one":
             token.locked |= _BEFORE_PRONOUN_ONE.isdisjoint(keys[max(0, index - 2) : index])
         elif token.key == "一":
-            token.locked |= _counts(keys, index)
+            token.locked |= token.ends_clause or _is_digit_yi(keys, index)
 
 
-def _counts(keys: list[str], index: int) -> bool:
-    """Whether this 一 is a number. In 有一有一个, the second attempt shows that it is not."""
-    before = keys[index - 1] if index else ""
-    ahead = "".join(keys[index : index + 6])
-    if before in ("第", "周", "期", "拜"):
+def _is_digit_yi(keys: list[str], index: int) -> bool:
+    before, after = keys[index - 1] if index else "", keys[index + 1 : index + 3]
+    if before in _BEFORE_DIGIT_YI or not after:
         return True
-    finished = ahead.removeprefix("一" + before) if before else ahead
-    attempts = (ahead, ahead[1:], finished, before + ahead)
-    return not any(found and "一" in found[0] for found in map(_NUMBERLESS.match, attempts))
+    if after[0] == "一":
+        return after[-1] not in _AFTER_NUMBERLESS_YI
+    return after[0] in _AFTER_DIGIT_YI
 
 
-def _lock_doubled_names(tokens: list[Token]) -> None:
-    """王丽丽 and 西站站前 are names, not stutters."""
-    for index in range(1, len(tokens) - 1):
-        first, second = tokens[index], tokens[index + 1]
+def _lock_doubled(tokens: list[Token]) -> None:
+    """王丽丽, 西站站前, 上上周 and 前前后后 are no stutters."""
+    for index, (first, second) in enumerate(pairwise(tokens)):
         if first.is_han and first.key == second.key and first.key not in "我你他她这那就在去到":
             lead = "".join(token.key for token in tokens[max(0, index - 5) : index])
-            in_place_name = any(token.key in _PLACES for token in tokens[index + 1 : index + 4])
-            if in_place_name or lead[-1] in _SURNAMES or _INTRODUCES_NAME.search(lead):
+            ahead = "".join(token.key for token in tokens[index : index + 4])
+            in_name = lead[-1:] in _SURNAMES or (lead and not _PLACES.isdisjoint(ahead[1:]))
+            if in_name or _INTRODUCES_NAME.search(lead) or _MEANT_TWICE.match(ahead):
                 first.locked = second.locked = True

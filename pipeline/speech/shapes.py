@@ -1,5 +1,6 @@
 """The shapes that spoken noise takes. Words that fit none of them are never deleted."""
 
+import re
 from enum import Enum, auto
 
 from pipeline.speech.tokens import Phrases, Token, word_set
@@ -8,9 +9,10 @@ from pipeline.speech.tokens import Phrases, Token, word_set
 class Shape(Enum):
     SET_OFF_FILLER = auto()  # it was, [like,] broken
     INLINE_FILLER = auto()  # 我想[那个]查一下
+    INTERJECTION = auto()  # 已经[啊]三天了
     REPEAT = auto()  # [can I] can I pay
+    ECHO = auto()  # [退]退货, 因为[它，]它坏了
     RESTART = auto()  # [我有]我以前有
-    REWORDING = auto()  # [挺好]也挺好
     CORRECTION = auto()  # [Tuesday, sorry] Friday
     RETRACTION = auto()  # send [the invoice, no wait,] a receipt
 
@@ -39,6 +41,7 @@ _FIRM_CUES = _phrases(
 )
 # Cue words that announce nothing by themselves: "a refund or a voucher".
 _WEAK_CUES = word_set("or oh well yeah instead and can you tell me to say ask 是 哦 啊")
+_ADVERBS = word_set("actually rather")
 _NEGATIONS = word_set("不 没 沒 别 別 无 無 非 未 勿 否 莫 甭 唔 no not never cannot nor without")
 _ADDITIONS = word_set("also too another well both 也 还 還 再 又")
 _QUESTION_WORDS = word_set("what what's when where who who's whom whose which why how")
@@ -55,12 +58,11 @@ _OPENS_CLAUSE = _QUESTION_WORDS | word_set(
 # Chinese words that a second attempt may drop or add without changing what is asked for.
 _LIGHT = frozenset("就是也都还又的了有在对很比那这个们啊呀呢吧嘛把给跟和说去会它我你他她从好挺")
 # These change the sense, so a second attempt may add them but not drop them.
-_SKIPPABLE = _LIGHT | frozenset("最太更真才再只能要想得可以应该已经其实为因所但一些点")
-# No clause ends on one of these, so a comma after it marks a stumble.
-_LEADS_ON = word_set(
-    """就 也 都 还 又 很 挺 太 把 被 跟 和 从 在 让 但 而 因 这 那 就是 但是 可是 还是 因为 所以 而且 然后
-    如果 其实 反正 已经 比较 觉得 感觉 一个 可能 应该"""
-)
+_SKIPPABLE = _LIGHT | frozenset("最太更真才再只能要想得可以应该已经其实为因所但些点")
+# Said twice for emphasis, or to mean "such and such".
+_EMPHATIC = re.compile("[很超].|好[多久大长远]|特别|非常|真的|什么|怎么|永远")
+_INTERJECTIONS = frozenset("啊诶哎唉哦噢")
+_BEFORE_A_MEANT_BU = frozenset("不要得能可会敢是")
 _INTENSIFIERS = word_set("really so super totally very completely just way")
 _KINDS = (
     _QUESTION_WORDS,
@@ -74,11 +76,10 @@ _KINDS = (
 _SLACK = 3
 
 
-def shape_of(lead: list[Token], span: list[Token], rest: list[Token]) -> Shape | None:
-    """What kind of noise the span could be, between two tokens and the rest of its sentence."""
+def shape_of(before: Token | None, span: list[Token], rest: list[Token]) -> Shape | None:
+    """What kind of noise the span could be. `rest` runs to the end of its sentence."""
     if any(token.locked for token in span):
         return None
-    before = lead[-1] if lead else None
     keys, following = _keys(span), _keys(rest)
     if not rest or any(token.ends_sentence for token in span):
         trails = before and before.gap == ", " and span[0].gap == " " and keys == ["you", "know"]
@@ -87,19 +88,19 @@ def shape_of(lead: list[Token], span: list[Token], rest: list[Token]) -> Shape |
     opens_clause = before is None or before.ends_clause or before.hesitates
     if not words:
         stutter = span[0].is_han and _is_repeat(keys, following)
-        return Shape.REPEAT if stutter else _filler(span, rest[0], opens_clause)
+        return _repeat(span) if stutter else _filler(span, rest[0], opens_clause)
     if correction := _correction(span, rest):
         return correction
-    if _is_doubled_on_purpose(span, words) or _hands_over(lead, span, opens_clause):
-        return None
+    if _is_doubled_on_purpose(span, words):
+        return Shape.REPEAT if _is_stuttered_negation(before, span, rest) else None
     if _is_repeat(keys, following) or _is_repeat(words, following):
-        return Shape.REPEAT
+        return None if _is_like_a_verb(span, opens_clause) else _repeat(span)
     retry = following[: len(words) + _SLACK]
     hesitates = span[-1].hesitates or words[-1] != keys[-1]
     if _loses_meaning(words, retry) or (any(t.ends_clause for t in span) and not hesitates):
         return None
     if span[0].is_han:
-        return _chinese_restart(words, retry, hesitates)
+        return Shape.RESTART if _is_chinese_restart(words, retry) else None
     return Shape.RESTART if _is_english_restart(words, retry, hesitates) else None
 
 
@@ -117,17 +118,19 @@ def _without(phrases: Phrases, keys: list[str]) -> list[str]:
     return kept
 
 
-def _is_negation(key: str) -> bool:
+def is_negation(key: str) -> bool:
     return key in _NEGATIONS or key.endswith("n't")
 
 
 def _loses_meaning(words: list[str], retry: list[str]) -> bool:
-    return any(word not in retry for word in words if _is_negation(word) or word in ("一", "one"))
+    return any(word not in retry for word in words if is_negation(word) or word in ("一", "one"))
 
 
 def _filler(span: list[Token], after: Token, opens_clause: bool) -> Shape | None:
     if opens_clause and (span[-1].ends_clause or span[-1].hesitates):
         return Shape.SET_OFF_FILLER
+    if _INTERJECTIONS.issuperset(_keys(span)):
+        return Shape.INTERJECTION
     # Without commas the English ones are mostly real: "I mean Friday" corrects an earlier turn.
     if span[0].is_han or (span[-1].key == "like" and after.key in _INTENSIFIERS):
         return Shape.INLINE_FILLER
@@ -138,22 +141,37 @@ def _is_doubled_on_purpose(span: list[Token], words: list[str]) -> bool:
     """As in "no no", "extra extra large", "New York, New York"."""
     if _NEGATIONS.issuperset(words):
         return True
-    if span[0].is_han or _SMALL_WORDS.issuperset(words):
+    if span[0].is_han:
+        return not span[-1].hesitates and _EMPHATIC.fullmatch("".join(words)) is not None
+    if _SMALL_WORDS.issuperset(words):
         return False
     return len(set(words)) == 1 or all(token.text.istitle() for token in span)
 
 
-def _hands_over(lead: list[Token], span: list[Token], opens_clause: bool) -> bool:
-    """Whether a clause ends on the words that begin the next: 来看我，我要, "if you like, you"."""
+def _is_like_a_verb(span: list[Token], opens_clause: bool) -> bool:
+    """As in "if you like, you can", where "like" is no filler between two "you"."""
+    first, last = span[0], span[-1]
+    ends_clause = last.ends_clause and not (last.hesitates or first.ends_clause)
+    return len(span) == 2 and last.key == "like" and ends_clause and not opens_clause
+
+
+def _repeat(span: list[Token]) -> Shape:
+    """Fluent Chinese also doubles a character (安定门外外馆), or a word across a comma (看我，我要)."""
     last = span[-1]
-    if opens_clause or not last.ends_clause or last.hesitates:
+    doubled = len(span) == 1 and last.key not in _LIGHT
+    could_be_meant = last.is_han and (doubled or last.ends_clause) and not last.hesitates
+    return Shape.ECHO if could_be_meant else Shape.REPEAT
+
+
+def _is_stuttered_negation(before: Token | None, span: list[Token], rest: list[Token]) -> bool:
+    """As in 我不不知道, which stays negative. 要不不去 and 不不，我去 are no stutters."""
+    if len(span) > 1 or len(rest) < 2 or span[0].ends_clause or rest[0].ends_clause:
         return False
-    if last.is_han:
-        said, earlier = _keys(lead + span), "".join(_keys(lead))
-        # 所以我，我 stops where no clause can.
-        stumbles = {said[-1], "".join(said[-2:])} | ({earlier} if len(earlier) > 1 else set())
-        return _LEADS_ON.isdisjoint(stumbles) and not any(t.ends_clause for t in span[:-1])
-    return len(span) == 2 and last.key == "like" and not span[0].ends_clause
+    if before and not before.ends_clause and before.key in _BEFORE_A_MEANT_BU:
+        return False
+    return (
+        span[0].key == rest[0].key and span[0].key in "不没" and rest[1].key not in "不没我你他她"
+    )
 
 
 def _is_repeat(words: list[str], following: list[str]) -> bool:
@@ -166,23 +184,13 @@ def _is_repeat(words: list[str], following: list[str]) -> bool:
     return True
 
 
-def _chinese_restart(words: list[str], retry: list[str], hesitates: bool) -> Shape | None:
-    lost = [word for word in words if word not in retry]
+def _is_chinese_restart(words: list[str], retry: list[str]) -> bool:
+    """Whether the second attempt keeps every word that matters. 我要茶我要咖啡 is two orders."""
     if words[0] == retry[0]:
-        if _LIGHT.issuperset(lost):
-            return Shape.RESTART
-        # 退货退款 is two things, and only a hesitation would show the first to be a slip.
-        return Shape.REWORDING if hesitates and len(lost) <= 2 else None
-    return Shape.REWORDING if _is_said_early(words, retry, hesitates) else None
-
-
-def _is_said_early(words: list[str], retry: list[str], hesitates: bool) -> bool:
-    """Whether the words come again whole after a few that were skipped: [一开始]从一开始.
-
-    In 昌平区昌平镇 what lies between is no small word, and the first name is meant.
-    """
+        return _LIGHT.issuperset(word for word in words if word not in retry)
+    # The words may come again after a few that were skipped, but 区 in 昌平区昌平镇 was not.
     return len(words) > 1 and any(
-        retry[at : at + len(words)] == words and (hesitates or _SKIPPABLE.issuperset(retry[:at]))
+        retry[at : at + len(words)] == words and _SKIPPABLE.issuperset(retry[:at])
         for at in range(_SLACK + 1)
     )
 
@@ -207,15 +215,20 @@ def _is_unfinished_question(words: list[str], retry: list[str]) -> bool:
 def _correction(span: list[Token], rest: list[Token]) -> Shape | None:
     """Matches a slip and then a cue such as "no wait", with the fix following."""
     keys = _keys(span)
+    if keys[-1] not in _CUES.last_keys:
+        return None
     split = next((i for i in range(len(keys)) if not _without(_CUES, keys[i:])), 0)
     slip, cue = keys[:split], keys[split:]
     fix = _keys(rest[: len(slip) + _SLACK])
     if not slip or not _ADDITIONS.isdisjoint(fix):
         return None
     # "I paid the bill, no, the card wasn't declined" takes nothing back.
-    if _loses_meaning(slip, fix) or any(_is_negation(key) and key not in slip for key in fix):
+    if _loses_meaning(slip, fix) or any(is_negation(key) and key not in slip for key in fix):
         return None
     hesitates = any(token.hesitates for token in span[split - 1 :])
+    # "It is actually cheaper" has a cue only to the eye.
+    if len(cue) == 1 and cue[0] in _ADVERBS and not (hesitates or span[split - 1].ends_clause):
+        return None
     if _WEAK_CUES.issuperset(cue):
         changes_question = slip[0] in _QUESTION_WORDS and fix[0] in _QUESTION_WORDS
         return Shape.RETRACTION if changes_question and (hesitates or len(slip) < 3) else None
@@ -236,7 +249,7 @@ def _correction(span: list[Token], rest: list[Token]) -> Shape | None:
 def _is_taken_back(slip: list[str], cue: list[str], fix: list[str]) -> bool:
     """Whether the cue leaves no doubt, so that the fix need not resemble the slip."""
     # A clause on either side is a second thought: "a taxi, no wait, it's raining".
-    if not _SUBJECTS.isdisjoint(slip + fix[:2]) or _is_negation(slip[0]):
+    if not _SUBJECTS.isdisjoint(slip + fix[:2]) or is_negation(slip[0]):
         return False
     if slip[0] not in _QUESTION_WORDS and fix[0] in _OPENS_CLAUSE and slip[0] not in _OPENS_CLAUSE:
         return False

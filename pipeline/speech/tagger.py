@@ -95,10 +95,11 @@ class Tagger:
             words, pairs = (stored[name].tobytes().decode().split() for name in ("words", "pairs"))
             cohesion = dict(zip(pairs, stored["cohesion"].tolist(), strict=True))
             self.features = Features(words, cohesion)
-            self._embeddings, self._kernels, self._biases, self._output = (
+            self._embeddings, kernels, biases, self._output = (
                 stored[name].astype(np.float32)
                 for name in ("embeddings", "kernels", "biases", "output")
             )
+        self._layers = list(zip(DILATIONS, *kernels.swapaxes(0, 1), biases, strict=True))
 
     def scores(self, tokens: Sequence[Token]) -> list[float]:
         """A probability for each token that is not deleted yet."""
@@ -108,12 +109,12 @@ class Tagger:
         margin, count = max(DILATIONS), len(rows)
         padded = np.zeros((count + 2 * margin, self._embeddings.shape[1]), np.float32)
         state: NDArray[np.float32] = padded[margin:-margin]
-        state += self._embeddings[np.array(rows)].sum(axis=1)
-        for step, kernel, bias in zip(DILATIONS, self._kernels, self._biases, strict=True):
+        self._embeddings.take(np.array(rows).T, axis=0).sum(axis=0, out=state)
+        for step, behind, here, ahead, bias in self._layers:
             # Three small products, as BLAS would wake its threads for one large one.
-            update = state @ kernel[1] + bias
-            update += padded[margin - step : margin - step + count] @ kernel[0]
-            update += padded[margin + step : margin + step + count] @ kernel[2]
+            update = state.dot(here) + bias
+            update += padded[margin - step : margin - step + count].dot(behind)
+            update += padded[margin + step : margin + step + count].dot(ahead)
             state += np.maximum(update, 0, out=update)
         logits = state @ self._output[:-1] + self._output[-1]
         probabilities: list[float] = (0.5 + 0.5 * np.tanh(logits / 2)).tolist()

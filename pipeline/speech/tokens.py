@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -91,8 +92,10 @@ def _bridge(before: Token, run: list[Token], after: Token | None) -> str:
         stray_comma = before.key in _UNFINISHED and before.gap == ", " and run[-1].ends_clause
         return " " if stray_comma else before.gap
     # "不是呃，我要" needs its comma. The one between a word and its repeat can go.
-    if before.key not in _UNFINISHED and run[0].is_filler and run[0].ends_clause:
-        return run[0].gap
+    fillers = takewhile(lambda token: token.is_filler, run)
+    pause = next((token.gap for token in fillers if token.ends_clause), None)
+    if pause and before.key not in _UNFINISHED:
+        return pause
     if before.gap or before.is_han or after.is_han:
         return before.gap
     # "3呃5" must not become 35.
@@ -107,6 +110,7 @@ class Phrases:
         keyed = ([token.key for token in tokenize(phrase)] for phrase in phrases)
         for keys in sorted(filter(None, keyed), key=len, reverse=True):
             self._by_first.setdefault(keys[0], []).append(keys)
+        self.last_keys = {keys[-1] for group in self._by_first.values() for keys in group}
 
     def length_at(self, keys: list[str], start: int) -> int:
         """The length of the longest phrase that begins at `start`, or 0."""

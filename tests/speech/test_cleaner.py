@@ -24,6 +24,10 @@ clean = Cleaner().clean
         ("我 我 想 退 货", "我 想 退 货"),
         ("能不能能不能开发票", "能不能开发票"),
         ("然后然后我就退了", "然后我就退了"),
+        ("我有我以前有一张卡", "我以前有一张卡"),
+        ("我想那个退货", "我想退货"),
+        ("已经啊三天了", "已经三天了"),
+        ("我没没有收到", "我没有收到"),
         ("我有一有一个问题", "我有一个问题"),
         ("发到上海，不对，发到北京", "发到北京"),
         ("so um I I want the the blue one", "so I want the blue one"),
@@ -47,6 +51,13 @@ def test_noise_goes(spoken, meant):
 
 
 LOOKALIKES = [
+    *(
+        "对，对不起",
+        "if you like, you can pay later",
+        "我要茶我要咖啡",
+        "前前后后三次",
+        "the shirt you selected is actually less expensive",
+    ),
     *("a 5 mm screw", "I like it", "do you know where it is", "I went to the ER"),
     *("Mr. Er is here", "My name is Um Ji-won", "very very slow", "I know that that is wrong"),
     *("I paid on Monday, sorry for the delay", "a flight to Bora Bora", "it was [inaudible] today"),
@@ -55,11 +66,13 @@ LOOKALIKES = [
     *("发给我，我自己看", "我想吃担担面", "地址是杭州西湖区西湖大道8号", "我再考虑考虑"),
 ]
 NUMBERS_AND_CODES = [
+    *("上上周买的", "下下个月", "房间是一一号", "一号一号楼", "大大后天"),
     *("my code is 48 20 20", "it's four four two two", "oh oh seven", "double five double five"),
     *("B as in boy, B as in boy, seven", "order QX-70418 QX-70418", "it's A A 7", "the code is UM"),
     *("幺三八幺三八八八", "一一二二", "订单号是A A 一二三", "我要三号，不对，四号", "周一周一"),
 ]
 NEGATIONS = [
+    *("I don't want the red one, no, the blue one is fine", "要不不去了", "不不我要退货"),
     *("no no no I don't want it", "I do not not want it", "I want a latte no sugar", "uh-uh"),
     *("Can I get a refund or rather not", "不不不，我不要", "不是呃我要退货", "我不是不想要"),
 ]
