@@ -21,7 +21,8 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: .venv/.bench
-	$(BIN)/python -m benchmarks.speed $(DATA)
+	$(if $(DATA),,$(error Name a folder of dialogue, as docs/benchmarks.md describes: make bench DATA=FOLDER))
+	$(BIN)/python -m benchmarks.speed "$(DATA)" $(ARGS)
 
 chaos: install
 	$(BIN)/python -m benchmarks.chaos $(ARGS)

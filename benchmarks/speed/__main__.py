@@ -13,13 +13,16 @@ from benchmarks.speed import chart
 from benchmarks.speed.bench import Bench, set_up
 from benchmarks.speed.dialogue import Crowd
 from benchmarks.speed.guide import sizing_guide
-from benchmarks.speed.report import Result, table
+from benchmarks.speed.report import Result, table, this_machine
 from benchmarks.speed.scenarios import SCENARIOS
 
 
 def main() -> None:
     args = _arguments()
-    output = args.output or Path("build/speed-quick" if args.quick else "build/speed")
+    # Neither a small scale nor a run under the profiler may replace a real result.
+    output = args.output or Path(
+        "build/speed-trial" if args.quick or args.profile else "build/speed"
+    )
     names = [name for name in SCENARIOS if name in (args.only or SCENARIOS)]
     if not args.report:
         args.folder = args.folder.absolute()
@@ -49,7 +52,7 @@ def _arguments() -> argparse.Namespace:
     add("--quick", action="store_true", help="a small scale, for tuning")
     add("--profile", action="store_true", help="record the sessions role with py-spy")
     add("--report", action="store_true", help="run nothing, and print the saved results")
-    add("--output", type=Path, help="default: build/speed, or build/speed-quick")
+    add("--output", type=Path, help="default: build/speed, or build/speed-trial")
     args = parser.parse_args()
     if not args.report:
         list(Crowd(args.folder.absolute(), "check", 2, 0).live(0, 2))  # Refuses a wrong folder now.
@@ -59,20 +62,22 @@ def _arguments() -> argparse.Namespace:
 def _run(bench: Bench, name: str) -> None:
     """A scenario that fails leaves no result, and does not cost the others theirs."""
     bench.scenario, started, path = name, time.monotonic(), bench.output / f"{name}.json"
-    path.unlink(missing_ok=True)
+    for stale in (path, *bench.output.glob(f"*/{name}-*")):
+        stale.unlink(missing_ok=True)
     bench.say("starting")
     try:
         result = SCENARIOS[name](bench)
     except Exception:
         traceback.print_exc()
         return
-    result.seconds = time.monotonic() - started
+    result.seconds, result.machine = time.monotonic() - started, this_machine()
     result.save(path)
     bench.say(f"took {result.seconds:.0f} s")
 
 
 def _page(results: dict[str, Result]) -> str:
-    parts = [table(results.values())]
+    machines = sorted({each.machine for each in results.values()})
+    parts = [table(results.values()), *(f"Measured on {machine}." for machine in machines)]
     if "sizing" in results:
         parts.append(sizing_guide(results["sizing"].figures))
     return "\n\n".join(parts)

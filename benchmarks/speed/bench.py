@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -38,14 +39,16 @@ class Bench:
     def scale(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 
-    def crowd(self, name: str, sessions: int, history: int, staggered: bool = True) -> Crowd:
-        return Crowd(self.folder, name, sessions, history, staggered)
+    def crowd(
+        self, name: str, sessions: int, history: int, *, staggered: bool = True, skip: int = 0
+    ) -> Crowd:
+        return Crowd(self.folder, name, sessions, history, staggered, skip)
 
     def log(self, name: str) -> IO[bytes]:
         return (self.output / "logs" / f"{self.scenario}-{name}.log").open("ab")
 
     def say(self, news: str) -> None:
-        print(f"[{self.scenario}] {news}", file=sys.stderr, flush=True)
+        print(f"{time.strftime('%X')} {self.scenario}: {news}", file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Whatever turns `chat.turns` into `chat.context`, running as processes that can be measured."""
 
 import asyncio
+import shutil
 import sys
 import time
 import uuid
@@ -11,19 +12,21 @@ from contextlib import contextmanager
 from typing import Self
 
 import psutil
+from confluent_kafka.admin import AdminClient
 
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.dialogue import Crowd
 from benchmarks.speed.load import Plan, Timings, play
 from pipeline.local.crew import environment_for
 from pipeline.local.process import Child
-from pipeline.stores.kafka import ensure_topics
+from pipeline.settings import Settings
+from pipeline.stores.kafka import Topics, ensure_topics
 
 _PATIENCE_S = 600
 
 
 class Contender:
-    """Each has topics of its own, and leaves Redis empty."""
+    """Each has topics of its own, and leaves nothing behind in any server."""
 
     # The process that takes the turns.
     front: str
@@ -33,6 +36,7 @@ class Contender:
         changes |= {"namespace": namespace, "data_dir": bench.settings.data_dir / namespace}
         self.bench, self.settings = bench, bench.settings.model_copy(update=changes)
         self.children: dict[str, Child] = {}
+        self.peak_rss = 0
         self._sent: Counter[Crowd] = Counter()
 
     def __enter__(self) -> Self:
@@ -49,6 +53,8 @@ class Contender:
         for child in self.children.values():
             child.kill()
         self.bench.redis.flushall()
+        shutil.rmtree(self.settings.data_dir)
+        _delete_topics(self.settings)
 
     def start(self) -> None:
         raise NotImplementedError
@@ -66,7 +72,7 @@ class Contender:
 
     def remember(self, crowd: Crowd) -> None:
         """Give the sessions their history."""
-        self._result(self._play(crowd))
+        self.result(self._play(crowd))
         self.settle()
 
     def begin(self, crowd: Crowd, count: int, rate: float | None) -> Future[Timings]:
@@ -75,7 +81,11 @@ class Contender:
         return self._play(crowd, first=first, count=count, rate=rate)
 
     def send(self, crowd: Crowd, count: int, rate: float | None = None) -> Timings:
-        return self._result(self.begin(crowd, count, rate))
+        return self.result(self.begin(crowd, count, rate))
+
+    def result(self, playing: Future[Timings]) -> Timings:
+        self.wait_until(playing.done, every=0.05)
+        return playing.result()
 
     def measure(self, crowd: Crowd, count: int, rate: float | None = None) -> dict[str, float]:
         """Latencies, and what a turn cost once all the work that it caused is done."""
@@ -114,15 +124,12 @@ class Contender:
                     raise ChildProcessError(f"{name} has stopped: see {self.bench.output}/logs.")
             if time.monotonic() > deadline:
                 raise TimeoutError(f"Still waiting after {_PATIENCE_S} s.")
+            self.peak_rss = max(self.peak_rss, self.rss())
             time.sleep(every)
 
     def _play(self, crowd: Crowd, **how: float | None) -> Future[Timings]:
         plan = Plan(self.settings.bootstrap_servers[0], self.settings.namespace, crowd, **how)
         return self.bench.load_process.submit(play, plan)
-
-    def _result(self, playing: Future[Timings]) -> Timings:
-        self.wait_until(playing.done, every=0.05)
-        return playing.result()
 
     def _usage(self) -> dict[str, float]:
         pids = {name: child.pid for name, child in self.children.items()}
@@ -151,3 +158,10 @@ class Relay(Peer):
 
     def remember(self, crowd: Crowd) -> None:
         pass
+
+
+def _delete_topics(settings: Settings) -> None:
+    """A whole run writes gigabytes, which Kafka would compact during later measurements."""
+    admin = AdminClient({"bootstrap.servers": settings.bootstrap_servers[0], "log_level": 3})
+    for deletion in admin.delete_topics([*vars(Topics(settings.namespace)).values()]).values():
+        deletion.result()

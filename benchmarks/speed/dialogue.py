@@ -36,6 +36,7 @@ class Crowd:
 
     What a session says after its history does not depend on how long that history is. Staggered
     sessions have up to 13 more turns of it, so that they neither ask nor compact in step.
+    Crowds that `skip` different numbers of rounds say different things.
     """
 
     folder: Path
@@ -43,6 +44,7 @@ class Crowd:
     sessions: int
     history: int
     staggered: bool = True
+    skip: int = 0
 
     @property
     def session_ids(self) -> list[str]:
@@ -67,7 +69,7 @@ class Crowd:
 
     def _turn(self, number: int, position: int) -> Turn:
         rounds = _rounds(self.folder, ("en", "zh")[number % 2])
-        start = number * len(rounds) // self.sessions - self.history // 2
+        start = self.skip + number * len(rounds) // self.sessions - self.history // 2
         content = rounds[(start + position // 2) % len(rounds)][position % 2]
         role = ("user", "assistant")[position % 2]
         return Turn(f"{self.name}-{number}", position, role, content)

@@ -11,12 +11,12 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
-from confluent_kafka import Consumer, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPartition
 
 from benchmarks.speed.dialogue import Crowd, Turn
 from benchmarks.speed.peers import HISTORY_HEADER
@@ -155,10 +155,10 @@ class _Reader(threading.Thread):
         timings.contexts += 1
         timings.context_bytes += len(value)
         _, _, degraded = value[-120:].partition(b'"degraded"')
-        timings.without_vectors += _VECTORS_MISSED in degraded
         turn_ids = json.loads(dict(message.headers())[TURNS_HEADER])
         if not turn_ids or b'"history"' in degraded:
             return
+        timings.without_vectors += _VECTORS_MISSED in degraded
         # A context is a whole snapshot, so it also answers the turns before those that it names.
         newest, waiting = int(turn_ids[-1][1:]), self._waiting[message.key()]
         while waiting and waiting[0][0] <= newest:
@@ -181,6 +181,15 @@ def _from_the_end(brokers: str, topic: str) -> Consumer:
     numbers = consumer.list_topics(topic, timeout=30).topics[topic].partitions
     partitions = [TopicPartition(topic, number) for number in numbers]
     for partition in partitions:
-        _, partition.offset = consumer.get_watermark_offsets(partition, timeout=30)
+        partition.offset = _end_of(partition, consumer)
     consumer.assign(partitions)
     return consumer
+
+
+def _end_of(partition: TopicPartition, consumer: Consumer) -> int:
+    """A new topic is listed a moment before it has a leader."""
+    for _ in range(100):
+        with suppress(KafkaException):
+            return consumer.get_watermark_offsets(partition, timeout=30)[1]
+        time.sleep(0.1)
+    raise TimeoutError(f"{partition.topic} has no leader.")

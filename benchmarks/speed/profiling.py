@@ -13,7 +13,7 @@ _LINES = 50
 
 @contextmanager
 def profile(pid: int, path: Path) -> Iterator[None]:
-    """Writes the stacks to `PATH.folded`, for a flame graph, and the top functions to `PATH.txt`."""
+    """Writes the stacks to `PATH.folded`, for a flame graph, and a ranking to `PATH.txt`."""
     path.parent.mkdir(exist_ok=True)
     folded = path.with_suffix(".folded")
     command = [Path(sys.executable).with_name("py-spy"), "record", "--pid", str(pid)]

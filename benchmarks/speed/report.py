@@ -1,10 +1,15 @@
 """A scenario's result, as JSON on disk and as rows of the table."""
 
 import json
+import os
+import platform
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+
+import psutil
 
 
 class Row(NamedTuple):
@@ -21,6 +26,7 @@ class Result:
     rows: list[Row]
     figures: dict[str, Any]
     seconds: float = 0.0
+    machine: str = ""
 
     def save(self, path: Path) -> None:
         plain = json.dumps(asdict(self), indent=1, default=lambda number: number.item())
@@ -29,7 +35,17 @@ class Result:
     @classmethod
     def load(cls, path: Path) -> Self:
         saved = json.loads(path.read_text())
-        return cls([Row(*row) for row in saved["rows"]], saved["figures"], saved["seconds"])
+        return cls(**saved | {"rows": [Row(*row) for row in saved["rows"]]})
+
+
+def this_machine() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return (
+        f"{os.cpu_count()} cores of {named[1] if named else platform.machine()}, "
+        f"{size(psutil.virtual_memory().total)} of memory, {platform.system()}, "
+        f"Python {platform.python_version()}"
+    )
 
 
 def table(results: Iterable[Result]) -> str:

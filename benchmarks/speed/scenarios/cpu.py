@@ -44,7 +44,8 @@ def against_the_floor(bench: Bench) -> Result:
             f"{ours:,.0f} at {contexts:.2f} contexts a turn: {ours / faust:.2f} of stock Faust's "
             f"{faust:,.0f} (plain aiokafka: {plain:,.0f})"
         )
-        target = "0.5 of stock Faust's; aim 1.0"
+        # Where turns share a context, Turnstream does less than the relays, so nothing is judged.
+        target = "" if load == "few" else "0.5 of stock Faust's; aim 1.0"
         rows.append(Row(f"Turns per CPU-second, {what}", figure, target, ours >= 0.5 * faust))
     rows.append(Row("Mean context, and so the relays' record", size(record_bytes)))
     return Result(rows, figures)

@@ -9,21 +9,22 @@ from benchmarks.speed.report import Result, Row, size
 from benchmarks.speed.turnstream import LEXICAL, Turnstream
 
 _FLAT = 0.03
+_PARTS = 5
+_TURNS_AT_ONCE = 30_000
 
 
 def under_the_bound(bench: Bench) -> Result:
+    """Each session ends on a question, so it has all that recall builds."""
     l1_mb, rows, figures = bench.scale(128, 16), [], {}
-    for sessions, turns in bench.scale([(10_000, 12), (100_000, 2)], [(1000, 12), (5000, 2)]):
+    for sessions, turns in bench.scale([(10_000, 27), (100_000, 3)], [(500, 27), (4000, 3)]):
         with Turnstream(bench, **LEXICAL, l1_mb=l1_mb) as turnstream:
             turnstream.remember(bench.crowd("warm", 20, 30))
-            idle, peak = turnstream.rss(), 0
-            at_once = bench.scale(10_000, 2000) // turns
-            for first in range(0, sessions, at_once):
+            idle, at_once = turnstream.rss(), _TURNS_AT_ONCE // turns
+            for wave, first in enumerate(range(0, sessions, at_once)):
                 count = min(at_once, sessions - first)
-                crowd = bench.crowd(f"from-{first}", count, 0, staggered=False)
-                turnstream.send(crowd, count * turns)
-                peak = max(peak, turnstream.rss())
-            metrics = turnstream.metrics()
+                crowd = bench.crowd(f"wave-{wave}", count, turns, staggered=False, skip=wave)
+                turnstream.remember(crowd)
+            peak, metrics = turnstream.peak_rss, turnstream.metrics()
         figures[sessions] = {"idle_rss": idle, "peak_rss": peak} | {
             name: metrics[name] for name in ("l1_bytes", "l1_sessions")
         }
@@ -41,15 +42,18 @@ def under_the_bound(bench: Bench) -> Result:
 
 def soak(bench: Bench) -> Result:
     """Sessions keep arriving, so L1 is full early and evicts for the rest of the time."""
-    seconds, rate, turns = bench.scale(600, 40), 200, 40
+    seconds, rate, turns = bench.scale(600, 25), 200, 40
     samples = []
     with Turnstream(bench, **LEXICAL, l1_mb=bench.scale(16, 2)) as turnstream:
         started = time.monotonic()
-        while (elapsed := time.monotonic() - started) < seconds:
-            crowd = bench.crowd(f"at-{elapsed:.0f}", bench.scale(50, 20), 0, staggered=False)
+        while time.monotonic() - started < seconds or len(samples) < _PARTS:
+            wave, sessions = len(samples), bench.scale(50, 20)
+            crowd = bench.crowd(
+                f"wave-{wave}", sessions, 0, staggered=False, skip=wave * turns // 2
+            )
             turnstream.send(crowd, crowd.sessions * turns, rate)
             samples.append(turnstream.rss())
-    _, early, *_, late = (np.mean(part) for part in np.array_split(samples, min(len(samples), 5)))
+    _, early, *_, late = (np.mean(part) for part in np.array_split(samples, _PARTS))
     row = Row(
         f"Memory over {seconds / 60:.3g} minutes at {rate} turns/s, second fifth to last",
         f"{size(early)} to {size(late)}: {late / early - 1:+.1%}",

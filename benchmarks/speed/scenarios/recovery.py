@@ -42,7 +42,7 @@ def _outage_s(turnstream: Turnstream, crowd: Crowd, victim: str) -> float:
     killed = time.monotonic()
     if victim == "sessions":
         turnstream.start_worker("sessions")
-    timings = playing.result()
+    timings = turnstream.result(playing)
     return timings.answered[timings.due > killed][: crowd.sessions].max() - killed
 
 

@@ -15,6 +15,7 @@ _FIRST_RATE = 25
 _TOLERATED_GROWTH = 0.05
 _SAMPLE_S = 0.25
 _SWING_TURNS = 8
+_FEW = 0.05
 
 
 def sustained(bench: Bench) -> Result:
@@ -35,13 +36,13 @@ def sustained(bench: Bench) -> Result:
                 peer_steps = [_step(peer, crowd, rate, bench.scale(6, 2)) for rate in rates]
 
     best = max((s for s in steps if s["kept_up"]), key=lambda s: s["rate"], default=None)
-    rate = best["rate"] if best else 0
+    rate, stock = best["rate"] if best else 0, capacity["stock"]
     rows = [
         Row(
             "Sustained turns/s, all roles, default settings",
-            f"{rate:.0f}: {rate / capacity['stock']:.1f} times LlamaIndex's {capacity['stock']:.0f}",
+            f"{rate:.0f}: {rate / stock:.1f} times LlamaIndex's {stock:.0f}",
             "3 times",
-            rate >= 3 * capacity["stock"],
+            rate >= 3 * stock,
         ),
         Row(
             "The same, when LlamaIndex is lent our int8 model",
@@ -49,11 +50,20 @@ def sustained(bench: Bench) -> Result:
         ),
     ]
     if best:
-        late = 2 * best["without_vectors_per_turn"]
+        late = _without_vector(best)
         figure = f"{best['p99_ms']:.0f} ms; {late:.0%} of questions went without their vector"
         rows.append(Row("Turn-to-context p99 at that rate", figure))
+    # Under load Turnstream drops the question's vector rather than fall behind. LlamaIndex cannot.
+    whole = [s["rate"] for s in steps if s["kept_up"] and _without_vector(s) <= _FEW]
+    figure = f"{max(whole):.0f}: {max(whole) / stock:.1f} times" if whole else "none"
+    rows.append(Row(f"The highest such rate with a vector for {1 - _FEW:.0%} of questions", figure))
     curves = {"Turnstream, default settings": steps, "LlamaIndex consumer": peer_steps}
     return Result(rows, {"curves": curves, "llamaindex_turns_per_s": capacity})
+
+
+def _without_vector(step: dict[str, float]) -> float:
+    """The share of questions, which are every second turn."""
+    return 2 * step["without_vectors_per_turn"]
 
 
 def _search(contender: Contender, crowd: Crowd) -> list[dict[str, float]]:
@@ -81,7 +91,7 @@ def _step(contender: Contender, crowd: Crowd, rate: float, seconds: int) -> dict
         while not playing.done():
             samples.append((time.monotonic(), contender.backlog(crowd)))
             time.sleep(_SAMPLE_S)
-    timings = playing.result()
+    timings = contender.result(playing)
     # The first fifth only fills the queues to their working depth.
     start, end = timings.due[timings.turns // 5], timings.due[-1]
     times, backlogs = np.array([each for each in samples if start <= each[0] <= end]).T
