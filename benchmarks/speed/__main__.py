@@ -23,7 +23,7 @@ def main() -> None:
     output = args.output or Path(
         "build/speed-trial" if args.quick or args.profile else "build/speed"
     )
-    names = [name for name in SCENARIOS if name in (args.only or SCENARIOS)]
+    names = args.only or list(SCENARIOS)
     if not args.report:
         args.folder = args.folder.absolute()
         with set_up(args.folder, output, quick=args.quick, profiles=args.profile) as bench:

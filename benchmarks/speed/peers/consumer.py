@@ -17,6 +17,8 @@ Handler = Callable[[list[dict], bool], Awaitable[bytes]]
 
 # A context is needed only when a reply is due, so other turns get just this.
 RECEIPT = b"{}"
+# The default batch holds only two or three contexts.
+BATCH_BYTES = 256 * 1024
 
 
 async def consume(settings: Settings, handle: Handler) -> None:
@@ -29,7 +31,8 @@ async def consume(settings: Settings, handle: Handler) -> None:
         fetch_max_wait_ms=50,
         session_timeout_ms=120_000,
     )
-    async with consumer, AIOKafkaProducer(bootstrap_servers=brokers) as producer:
+    producer = AIOKafkaProducer(bootstrap_servers=brokers, max_batch_size=BATCH_BYTES)
+    async with consumer, producer:
         while True:
             sent = []
             for records in (await consumer.getmany(timeout_ms=1000, max_records=500)).values():

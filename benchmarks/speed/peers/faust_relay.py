@@ -6,7 +6,7 @@ import sys
 import faust
 import uvloop
 
-from benchmarks.speed.peers.consumer import naming
+from benchmarks.speed.peers.consumer import BATCH_BYTES, naming
 from pipeline.settings import Settings
 from pipeline.stores.kafka import Topics
 
@@ -18,6 +18,7 @@ async def main(size: int) -> None:
         settings.namespace,
         broker=f"kafka://{settings.bootstrap_servers[0]}",
         datadir=settings.data_dir,
+        producer_max_batch_size=BATCH_BYTES,
         web_enabled=False,
         topic_allow_declare=False,
         topic_disable_leader=True,

@@ -13,8 +13,8 @@ _SAME_BYTES = 1.05
 def against_the_floor(bench: Bench) -> Result:
     few = bench.crowd("few", 100, bench.scale(100, 30))
     # So many that a batch seldom holds two turns of one session, which would share a context.
-    many = bench.crowd("many", bench.scale(2000, 600), 28)
-    seconds, backlog = bench.scale(15, 5), bench.scale(12_000, 3000)
+    many = bench.crowd("many", bench.scale(1500, 300), 28)
+    seconds, backlog = bench.scale(15, 5), bench.scale(12_000, 2400)
 
     def measure(contender: Contender) -> dict[str, dict[str, float]]:
         contender.remember(few)

@@ -49,7 +49,7 @@ def against_peers(bench: Bench) -> Result:
 
 
 def with_slow_summaries(bench: Bench) -> Result:
-    crowd, seconds = _crowd(bench), bench.scale(30, 8)
+    crowd, seconds = _crowd(bench), bench.scale(20, 6)
     with Turnstream(bench, **LEXICAL) as turnstream:
         turnstream.remember(crowd)
         prompt = turnstream.warm_and_measure(crowd, seconds, _RATE)
@@ -81,7 +81,7 @@ def against_load(bench: Bench) -> Result:
 
 
 def _crowd(bench: Bench) -> Crowd:
-    return bench.crowd("latency", 100, bench.scale(500, 60))
+    return bench.crowd("latency", 100, bench.scale(500, 30))
 
 
 def _peers(bench: Bench, record_bytes: float) -> dict[str, Peer]:
@@ -97,7 +97,7 @@ def _curve(contender: Contender, crowd: Crowd, rates: tuple[int, ...]) -> list[d
     contender.send(crowd, 2 * crowd.sessions, 200)
     points = []
     for rate in rates:
-        count = contender.bench.scale(max(4 * rate, 400), 2 * rate)
+        count = contender.bench.scale(max(3 * rate, 400), 2 * rate)
         points.append({"rate": rate, **contender.measure(crowd, count, rate)})
         if points[-1]["p50_ms"] > _SWAMPED_MS:
             break

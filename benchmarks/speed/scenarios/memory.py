@@ -15,8 +15,8 @@ _TURNS_AT_ONCE = 30_000
 
 def under_the_bound(bench: Bench) -> Result:
     """Each session ends on a question, so it has all that recall builds."""
-    l1_mb, rows, figures = bench.scale(128, 16), [], {}
-    for sessions, turns in bench.scale([(10_000, 27), (100_000, 3)], [(500, 27), (4000, 3)]):
+    l1_mb, rows, figures = bench.scale(128, 8), [], {}
+    for sessions, turns in bench.scale([(10_000, 27), (100_000, 3)], [(300, 27), (3000, 3)]):
         with Turnstream(bench, **LEXICAL, l1_mb=l1_mb) as turnstream:
             turnstream.remember(bench.crowd("warm", 20, 30))
             idle, at_once = turnstream.rss(), _TURNS_AT_ONCE // turns
@@ -42,12 +42,12 @@ def under_the_bound(bench: Bench) -> Result:
 
 def soak(bench: Bench) -> Result:
     """Sessions keep arriving, so L1 is full early and evicts for the rest of the time."""
-    seconds, rate, turns = bench.scale(600, 25), 200, 40
+    seconds, rate, turns = bench.scale(600, 15), 200, 40
     samples = []
-    with Turnstream(bench, **LEXICAL, l1_mb=bench.scale(16, 2)) as turnstream:
+    with Turnstream(bench, **LEXICAL, l1_mb=bench.scale(16, 1)) as turnstream:
         started = time.monotonic()
         while time.monotonic() - started < seconds or len(samples) < _PARTS:
-            wave, sessions = len(samples), bench.scale(50, 20)
+            wave, sessions = len(samples), bench.scale(50, 12)
             crowd = bench.crowd(
                 f"wave-{wave}", sessions, 0, staggered=False, skip=wave * turns // 2
             )

@@ -20,8 +20,8 @@ _ON_DISK = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table L
 def costs(bench: Bench) -> Result:
     figures = {}
     for name, changes, sessions, rate in (
-        ("lexical", LEXICAL, bench.scale(40, 6), 200),
-        ("default", {}, bench.scale(30, 4), bench.scale(75, 50)),
+        ("lexical", LEXICAL, bench.scale(40, 4), 200),
+        ("default", {}, bench.scale(20, 2), bench.scale(75, 50)),
     ):
         crowd = bench.crowd(name, sessions, 0, staggered=False)
         with Turnstream(bench, **changes) as turnstream:
