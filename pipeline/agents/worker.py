@@ -16,11 +16,14 @@ from pipeline.stores import redis
 from pipeline.stores.clickhouse import address_file, exclusive, is_embedded
 from pipeline.web.contexts import Contexts
 from pipeline.web.health import Health
+from pipeline.web.inspector.routes import Inspector
 from pipeline.web.server import listen, local_url, serving
 from pipeline.web.sql import Reader, sql_route
 
 
-async def work(settings: Settings, name: str, siblings: dict[str, int], stop: asyncio.Event) -> None:
+async def work(
+    settings: Settings, name: str, siblings: dict[str, int], stop: asyncio.Event
+) -> None:
     """Return once `stop` is set and the role has left its group in good order."""
     module = importlib.import_module(f"{__package__}.{name}")
     role: BaseRole = getattr(module, f"{name.title()}Role")(settings)
@@ -28,7 +31,7 @@ async def work(settings: Settings, name: str, siblings: dict[str, int], stop: as
         listener = stack.enter_context(listen(settings))
         routes = await stack.enter_async_context(_routes(role, listener, siblings))
         await stack.enter_async_context(serving(settings, listener, routes))
-        # Sessions are long-lived and hold no cycles, so searching them for garbage only adds pauses.
+        # Sessions live long and hold no cycles, so searching them for garbage only adds pauses.
         gc.freeze()
         gc.set_threshold(50_000, 20, 1000)
         await role.run(stop)
@@ -49,6 +52,7 @@ async def _routes(
             stack.enter_context(exclusive(settings))
             reader = Reader(settings, archive.catch_up)
             stack.push_async_callback(reader.close)
+            routes += Inspector(reader, contexts).routes()
             if is_embedded(settings):
                 routes.append(sql_route(reader))
                 url = local_url(settings.http_host, listener.getsockname()[1])

@@ -1,0 +1,126 @@
+"""Serves the page, its files and its data."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from aiohttp import web
+
+from pipeline.context.build import build
+from pipeline.context.fitting import total
+from pipeline.records.decode import decode
+from pipeline.records.errors import InvalidRecord
+from pipeline.records.events import Origin
+from pipeline.records.outbound import Context
+from pipeline.session import machine
+from pipeline.session.pins import pin_line
+from pipeline.session.state import Session
+from pipeline.stores.queries import Queries
+from pipeline.web.contexts import Contexts
+from pipeline.web.inspector import history
+from pipeline.web.inspector.fates import Seen
+from pipeline.web.replies import json_reply, refusal
+from pipeline.web.sql import Reader
+
+_ASSETS = Path(__file__).with_name("assets")
+_TURNS_AT_ONCE = 100
+
+
+class Inspector:
+    def __init__(self, reader: Reader, contexts: Contexts) -> None:
+        self._reader, self._contexts = reader, contexts
+
+    def routes(self) -> list[web.AbstractRouteDef]:
+        return [
+            web.get("/", self._page),
+            web.static("/assets", _ASSETS),
+            web.get("/inspector/sessions", self._sessions),
+            web.get("/inspector/chart", self._chart),
+            web.get("/inspector/context", self._context),
+            web.get("/inspector/mentions", self._mentions),
+            web.get("/inspector/turns", self._turns),
+            web.post("/inspector/preview", self._preview),
+        ]
+
+    async def _page(self, request: web.Request) -> web.FileResponse:
+        return web.FileResponse(_ASSETS / "index.html")
+
+    async def _sessions(self, request: web.Request) -> web.Response:
+        search = request.query.get("search", "")
+        return await self._answer(lambda queries: history.sessions(queries, search))
+
+    async def _chart(self, request: web.Request) -> web.Response:
+        return await self._answer(lambda queries: history.chart(queries, _session_id(request)))
+
+    async def _context(self, request: web.Request) -> web.Response:
+        session_id, version = _session_id(request), _number(request.query.get("version", "0"), 64)
+        found = await self._reader.ask(lambda q: history.published(q, session_id, version))
+        if found is None:
+            missing = "context of this version" if version else "such session"
+            raise refusal(web.HTTPNotFound, f"The archive has no {missing}.")
+        return json_reply(found)
+
+    async def _mentions(self, request: web.Request) -> web.Response:
+        search, first = request.query.get("search", ""), _number(request.query.get("first", "0"))
+        return await self._answer(
+            lambda q: history.mentions(q, _session_id(request), search, first)
+        )
+
+    async def _turns(self, request: web.Request) -> web.Response:
+        positions = [_number(each) for each in request.query.get("positions", "").split(",")]
+        if len(positions) > _TURNS_AT_ONCE:
+            raise refusal(web.HTTPBadRequest, f"Ask for at most {_TURNS_AT_ONCE} turns at once.")
+        return await self._answer(lambda q: history.turns(q, _session_id(request), positions))
+
+    async def _preview(self, request: web.Request) -> web.Response:
+        """The body is the question, as plain text."""
+        session_id, question = _session_id(request), (await request.read()).decode(errors="replace")
+        session, now = await self._contexts.find(session_id), time.time()
+        record = {"type": "preview", "session_id": session_id, "role": "user", "content": question}
+        try:
+            turn = decode(msgspec.json.encode(record))
+            machine.apply(session, turn, Origin(-1, 0, now), now, machine.NO_HISTORY)
+        except InvalidRecord as error:
+            raise refusal(web.HTTPBadRequest, str(error)) from None
+        context = await self._contexts.context_of(session)
+        seen = await asyncio.to_thread(_seen_in, session, context, question)
+        found = await self._reader.ask(lambda queries: history.explained(queries, session_id, seen))
+        return json_reply({**found, "request": context.request})
+
+    async def _answer(self, question: Callable[[Queries], object]) -> web.Response:
+        return json_reply(await self._reader.ask(question))
+
+
+def _seen_in(session: Session, context: Context, question: str) -> Seen:
+    # The ranking model changes only what is recalled, so a plain build has the rest right.
+    built = build(session)
+    parts = [*built.notes.costs, total(built.turns)]
+    recall_tokens = round(context.tokens / session.scale) - sum(parts) if context.recalled else 0
+    return Seen(
+        version=context.version,
+        strategy=session.strategy,
+        budget=context.budget,
+        tokens=context.tokens,
+        history_tokens=round(session.head.history_tokens * session.scale),
+        history_turns=session.head.count,
+        parts=[*parts, recall_tokens],
+        turn_ids=[turn.id for turn in built.turns],
+        recalled=context.recalled,
+        pinned=[pin_line(pin) for pin in built.notes.pins],
+        degraded=context.degraded,
+        summary=context.summary,
+        summarised=session.summary.through if context.summary else 0,
+        question=question,
+    )
+
+
+def _session_id(request: web.Request) -> str:
+    return request.query.get("session", "")
+
+
+def _number(text: str, bits: int = 32) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 20 and int(text) < 2**bits):
+        raise refusal(web.HTTPBadRequest, "A version or a position is a whole number.")
+    return int(text)
