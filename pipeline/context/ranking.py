@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.context.dates import named_dates, nearness
+from pipeline.session.compaction import index_of
 from pipeline.session.index import Index
 from pipeline.session.postings import Matches
 from pipeline.session.state import Session
@@ -37,11 +38,13 @@ _TOKENS_PER_PASSAGE = 100
 _LEADS_PASSAGE = 1.5
 _TOKENS_PER_CANDIDATE = 16
 
-# Nothing is recalled unless some turn has this share of the question's words by weight, or as
-# much as this many words that no other turn has, or is this close to it in meaning.
-_ENOUGH_SHARE = 0.3
-_ENOUGH_UNIQUE_WORDS = 1.6
+# Nothing is recalled unless some turn is this close to the question in meaning, or has this share
+# of its terms by weight, or scores as much as this many terms that no other turn has.
 _CLOSE_IN_MEANING = 0.5
+_ENOUGH_SHARE = 0.3
+_ENOUGH_UNIQUE_TERMS = 0.4
+# A longer question shares more by chance.
+_MORE_PER_TERM, _MOST_TERMS_COUNTED = 0.04, 30
 _WEAKEST_SHARE_OF_BEST = 0.1
 
 _MOST_TERMS = 256
@@ -79,13 +82,6 @@ def closeness(question: NDArray[np.float32], vectors: dict[int, bytes]) -> Close
     return Closeness(by_arrival, first, float(cosines.max()))
 
 
-def index_of(session: Session) -> Index:
-    index, left = session.index or Index(), session.head.start - session.head.base
-    if len(index) < left:
-        index = session.index = index.extended(session.turns, left, session.rules.count)
-    return index
-
-
 def rank(session: Session, question: Turn, hints: Hints, room: int) -> list[int]:
     """Indexes into `session.turns`, best first. Empty when nothing bears on the question."""
     index, text = index_of(session), question.text
@@ -95,7 +91,7 @@ def rank(session: Session, question: Turn, hints: Hints, room: int) -> list[int]
     matches = index.postings.match(_subject(question, named))
     on_day, in_month = _named_days(index, question)
     resumed = _resumed_topic(session)
-    if not (_is_answerable(matches, hints) or on_day is not None or resumed is not None):
+    if not (_is_answerable(question, matches, hints) or on_day is not None or resumed is not None):
         return []
 
     alike = _alikeness(index, matches, hints)
@@ -110,7 +106,7 @@ def rank(session: Session, question: Turn, hints: Hints, room: int) -> list[int]
         priors = priors + _TELLS_WHEN * index.tells_time
 
     scores = bearing + priors
-    scores[bearing <= bearing.max() * _WEAKEST_SHARE_OF_BEST] = -np.inf
+    scores[bearing <= bearing[bearing.argmax()] * _WEAKEST_SHARE_OF_BEST] = -np.inf
     leaders = _passage_leaders(own + priors)
     scores[leaders] += _LEADS_PASSAGE
     leaders = leaders[_best(scores[leaders], room // _TOKENS_PER_PASSAGE)]
@@ -126,16 +122,17 @@ def _subject(question: Turn, named: list[str]) -> list[str]:
     return [term for term in wanted if term not in names] or list(wanted)
 
 
-def _is_answerable(matches: Matches | None, hints: Hints) -> bool:
+def _is_answerable(question: Turn, matches: Matches | None, hints: Hints) -> bool:
     if hints.closeness and hints.closeness.best_cosine >= _CLOSE_IN_MEANING:
         return True
-    return matches is not None and matches.scores.max() >= min(
-        _ENOUGH_SHARE * matches.full_score, _ENOUGH_UNIQUE_WORDS * matches.unique_score
+    enough = _ENOUGH_UNIQUE_TERMS + _MORE_PER_TERM * min(len(question.terms), _MOST_TERMS_COUNTED)
+    return matches is not None and matches.best >= min(
+        _ENOUGH_SHARE * matches.full_score, enough * matches.unique_score
     )
 
 
 def _alikeness(index: Index, matches: Matches | None, hints: Hints) -> Scores:
-    alike = matches.scores * (_WORDS / matches.scores.max()) if matches else np.zeros(len(index))
+    alike = matches.scores * (_WORDS / matches.best) if matches else np.zeros(len(index))
     if close := hints.closeness:
         alike += _MEANING * close.by_arrival.take(index.arrivals - close.first, mode="clip")
     return alike

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.context.ranking import Hints, index_of, rank
+from pipeline.context.ranking import Hints, rank
 from pipeline.session.clipping import clip
+from pipeline.session.compaction import index_of
 from pipeline.session.index import label_price, speaker_label
 from pipeline.session.pricing import FRAME_TOKENS
 from pipeline.session.quoting import escape, quote

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.models.sentences import Sentence, carried_over, is_chinese, spoken
 from pipeline.records.jobs import Line
-from pipeline.session.corrections import corrects, is_correction
+from pipeline.session.corrections import Correction, is_correction
 
 Embed = Callable[[Sequence[str]], NDArray[np.float32]]
 
@@ -46,13 +46,15 @@ def textrank(previous: str, lines: Sequence[Line], size: int, embed: Embed) -> s
     scores = worth * np.sqrt(_centrality(similarity, worth))
 
     cued = [i for i, each in enumerate(sentences) if is_correction(each.text)][-_MOST_CORRECTIONS:]
+    corrections = {index: Correction(sentences[index].text) for index in cued}
     kept: set[int] = set()
     for row in np.argsort(-scores, kind="stable"):
         index = shortlist[row]
         alike = {shortlist[other] for other in np.flatnonzero(similarity[row] >= _SAME_MEANING)}
         if any(_restates(sentences, index, other) for other in alike & kept):
             continue
-        kept = _add_if_all_fit(sentences, kept, _with_corrections(sentences, index, cued), size)
+        group = _with_corrections(sentences, index, corrections)
+        kept = _add_if_all_fit(sentences, kept, group, size)
         if len(kept) >= count:
             break
     return "\n".join(sentences[index].line for index in sorted(kept))
@@ -101,13 +103,14 @@ def _restates(sentences: list[Sentence], index: int, kept: int) -> bool:
     return set(_NUMBER.findall(sentence.text)) <= set(_NUMBER.findall(sentences[kept].text))
 
 
-def _with_corrections(sentences: list[Sentence], index: int, cued: list[int]) -> Iterator[int]:
+def _with_corrections(
+    sentences: list[Sentence], index: int, corrections: dict[int, Correction]
+) -> Iterator[int]:
     """A sentence, whatever corrects it, whatever corrects that, and so on."""
     group = [index]
     yield index
-    for later in cued:
-        text = sentences[later].text
-        if later > index and any(corrects(text, sentences[each].text) for each in group):
+    for later, correction in corrections.items():
+        if later > index and any(correction.changes(sentences[each].text) for each in group):
             group.append(later)
             yield later
 

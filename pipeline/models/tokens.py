@@ -1,6 +1,7 @@
 """Counts tokens: exactly with a named tokenizer, or by an estimate that errs high."""
 
 from collections.abc import Callable, Iterable
+from operator import mul
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -51,6 +52,8 @@ _ASCII_COSTS = [
 ]
 _ALL_COSTS = [*_ASCII_COSTS, (b"L", 230), (b"G", 110), (b"R", 45)]
 _ALL_COSTS += [(b"S", 200), (b"H", 133), (b"E", 250)]
+_ASCII_PATTERNS = [pattern for pattern, _ in _ASCII_COSTS]
+_PATTERNS, _COSTS = zip(*_ALL_COSTS, strict=True)
 
 
 def token_counter(tokenizer: str) -> Callable[[str], int]:
@@ -84,6 +87,6 @@ def estimate_tokens(text: str) -> int:
     classes = text.encode(errors="surrogatepass").translate(_TO_CLASSES, _CONTINUATION_BYTES)
     # A leading newline may join an empty text to this one, and must then cost only its one token.
     hundredths = 0 if text[0] == "\n" else _START_COST
-    for pattern, cost in _ASCII_COSTS if text.isascii() else _ALL_COSTS:
-        hundredths += classes.count(pattern) * cost
+    counts = map(classes.count, _ASCII_PATTERNS if text.isascii() else _PATTERNS)
+    hundredths += sum(map(mul, counts, _COSTS))
     return -(-hundredths // 100)

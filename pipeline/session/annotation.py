@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 
+from pipeline.session.compaction import index_of
 from pipeline.session.corrections import is_correction
 from pipeline.session.pins import find_pins
 from pipeline.session.pricing import price_turn
@@ -11,7 +12,6 @@ from pipeline.session.topics import changes_topic, resumed_topic
 from pipeline.session.turn import Turn
 
 TOPIC_RECENT = 24
-_TOPIC_EARLIER = 200
 # A shorter summary could be something that a person would also say.
 _SHORTEST_ECHO = 16
 _ECHO_WRAPPING = 120
@@ -43,8 +43,13 @@ def annotate(session: Session, turn: Turn, before: Sequence[Turn], *, newest: bo
     turn.topic, turn.resumes = topic_before, None
     if before and turn.starts_round and not turn.echo and changes_topic(turn, before):
         turn.topic += 1
-        earlier = [other for other in session.turns[-_TOPIC_EARLIER:] if other.id != turn.id]
-        turn.resumes = resumed_topic(turn, earlier)
+        if session.strategy == "hybrid":
+            earlier = [
+                other for other in session.between(session.head.start) if other.id != turn.id
+            ]
+            turn.resumes = resumed_topic(turn, earlier or before, index_of(session).topics_using)
+    if len(before) == TOPIC_RECENT:
+        before[0].cached_terms = None
     return turn
 
 

@@ -1,5 +1,6 @@
 """Decides when turns leave the window. They leave in batches, so that the prompt cache hits."""
 
+from pipeline.session.index import Index
 from pipeline.session.notes import notes_of
 from pipeline.session.placement import awaited
 from pipeline.session.state import Session, with_pins_of
@@ -15,15 +16,24 @@ _MOST_BYTES_HELD = 64 * 2**20
 def compact(session: Session) -> None:
     if not session.compacts or not session.turns:
         return
-    head, ring = session.head, session.between(session.head.start)
+    head = session.head
+    if session.summary.through >= head.target > head.start:
+        _leave(session)
+    ring = session.between(head.start)
     tokens = sum([turn.tokens for turn in ring])
     overflows = tokens > session.room - notes_of(session).tokens or len(ring) > _MOST_TURNS_IN_RING
     if overflows or head.target == head.start:
         head.target = max(head.target, _cut(session, tokens, overflows))
     if head.target > head.start and (overflows or session.summary.through >= head.target):
-        leaving = session.between(head.start, head.target)
-        session.left_pins = with_pins_of(leaving, session.pins_of_left_turns())
-        head.start, session.notes = head.target, None
+        _leave(session)
+
+
+def index_of(session: Session) -> Index:
+    """Of the turns that have left the window."""
+    index, left = session.index or Index(), session.head.start - session.head.base
+    if len(index) < left:
+        index = session.index = index.extended(session.turns, left, session.rules.count)
+    return index
 
 
 def retire_oldest(session: Session) -> None:
@@ -32,6 +42,16 @@ def retire_oldest(session: Session) -> None:
     too_many = len(session.turns) > most + most // 10
     if (too_many or session.weight > _MOST_BYTES_HELD) and not session.changes.positions:
         session.retire(head.count - most if too_many else head.base + len(session.turns) // 10 + 1)
+
+
+def _leave(session: Session) -> None:
+    head = session.head
+    leaving = session.between(head.start, head.target)
+    session.left_pins = with_pins_of(leaving, session.pins_of_left_turns())
+    head.start, session.notes = head.target, None
+    # Now, as a rule, nobody waits for a reply. At the next question somebody will.
+    if session.strategy == "hybrid":
+        index_of(session)
 
 
 def _cut(session: Session, tokens: int, overflows: bool) -> int:

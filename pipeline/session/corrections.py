@@ -1,7 +1,6 @@
 """Tells when a turn changes what an earlier one said, so that neither is recalled alone."""
 
 import re
-from collections.abc import Iterable
 
 from pipeline.session.terms import terms
 
@@ -34,14 +33,17 @@ _KINDS = {
     "code": r"[a-z]{0,4}-?\d[\d-]{4,30}",
     "quantity": rf"{_NUMBER}|(?!一个){_CHINESE_NUMBER}[个件位人张份台晚天间瓶盒箱杯]",
 }
-_VALUE = re.compile(
-    # The edges hold only between ASCII letters and digits, so Chinese and "@" need none.
-    "(?:(?<![a-z0-9])|(?![a-z0-9]))(?:"
-    + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items())
-    + ")(?:(?![a-z0-9])|(?<![a-z0-9]))",
-    re.VERBOSE,
-)
-_VALUE_OF_KIND = {kind: re.compile(pattern, re.VERBOSE) for kind, pattern in _KINDS.items()}
+
+
+def _whole(pattern: str) -> re.Pattern[str]:
+    """Tried only at the start of a word, or at a sign or Chinese character that the pattern has."""
+    signs = "".join(sorted(set(re.findall("[^\0-\x7f]", pattern))))
+    start = f"(?=[a-z0-9@${signs}])(?:(?<![a-z0-9])|(?![a-z0-9]))"
+    return re.compile(f"{start}(?:{pattern})(?:(?![a-z0-9])|(?<![a-z0-9]))", re.VERBOSE)
+
+
+_VALUE = _whole("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
+_VALUE_OF_KIND = {kind: _whole(pattern) for kind, pattern in _KINDS.items()}
 # These say outright that something is changed.
 _CHANGE = re.compile(
     r"""\b(?:instead\b|rather\ than|i\ meant\b|correction\b|scratch\ that|never\ ?mind
@@ -76,29 +78,31 @@ def is_correction(text: str) -> bool:
     return _CHANGE.search(text) is not None or _hesitates_over_value(text)
 
 
-def corrects(later: str, earlier: str) -> bool:
-    """Whether `later` plausibly changes what `earlier` said."""
-    return is_correction(later) and Correction(later).changes(earlier, terms(_readable(earlier)))
-
-
 class Correction:
     """A text that takes something back, read once to be held against many earlier ones."""
 
     def __init__(self, text: str) -> None:
         text = _readable(text)
         self._values = _values(text)
-        self._subject = set(terms(text)) - _CUE_TERMS
+        self.subject = set(terms(text)) - _CUE_TERMS
 
-    def changes(self, earlier: str, earlier_terms: Iterable[str]) -> bool:
+    def changes(self, earlier: str, shared_terms: int | None = None) -> bool:
+        """`shared_terms` is how many of the subject's terms `earlier` has, if that is known."""
+        if shared_terms is None:
+            shared_terms = len(self.subject.intersection(terms(_readable(earlier))))
         # One word in common is chance, unless the correction has few.
-        if len(self._subject.intersection(earlier_terms)) > len(self._subject) // 6:
+        if shared_terms > len(self.subject) // 6:
             return True
         if not self._values:
             return False
         earlier = _readable(earlier)
         # Looking for one kind is several times quicker than telling all kinds apart.
-        if not any(_VALUE_OF_KIND[kind].search(earlier) for kind in self._values):
-            return False
+        for kind in self._values:
+            if _VALUE_OF_KIND[kind].search(earlier):
+                return self._has_other_value(earlier)
+        return False
+
+    def _has_other_value(self, earlier: str) -> bool:
         new, old = self._values, _values(earlier)
         shared = new.keys() & old.keys()
         return any(kind in ("address", "email") or new[kind] != old[kind] for kind in shared)

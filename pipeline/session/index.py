@@ -32,7 +32,10 @@ _TIME_TERMS = frozenset(
         "今天 昨天 前天 明天 昨晚 上周 下周 周末 去年 个月"
     )
 )
-_CORRECTION_REACH = 200
+# How many turns back a correction or a return to a topic can point.
+_REACH = 200
+# A turn with more terms than this mentions many things that it is not about.
+_LISTING = 120
 _CORRECTIONS_SHOWN = 2
 
 _no_integers = partial(np.empty, 0, np.int64)
@@ -78,6 +81,8 @@ class Index:
                 range(first, end), introduced.tolist(), tells_time, prices, strict=True
             )
         ]
+        for turn in new:
+            turn.cached_terms = None  # They take ten times the memory of their postings.
         days, speakers = self.day_numbers.copy(), self.speaker_numbers.copy()
         return Index(
             postings,
@@ -90,9 +95,16 @@ class Index:
             self.prices + prices,
             days,
             speakers,
-            _with_corrections(self.corrections, turns, range(first, end)),
+            _with_corrections(self.corrections, postings, turns, range(first, end)),
             (self.typical_price * first + sum(prices)) / end,
         )
+
+    def topics_using(self, wanted: Sequence[str]) -> set[tuple[int, str]]:
+        """Each recent topic with each of the terms that it used."""
+        numbers, which = self.postings.holders(wanted)
+        telling = (numbers >= len(self) - _REACH) & (self.postings.lengths[numbers] <= _LISTING)
+        pairs = zip(self.topics[numbers[telling]].tolist(), which[telling].tolist(), strict=True)
+        return {(topic, wanted[term]) for topic, term in pairs}
 
 
 def speaker_label(turn: Turn) -> str:
@@ -128,12 +140,14 @@ def _asks(text: str) -> bool:
 
 
 def _with_corrections(
-    held: dict[int, tuple[int, ...]], turns: Sequence[Turn], new: range
+    held: dict[int, tuple[int, ...]], postings: Postings, turns: Sequence[Turn], new: range
 ) -> dict[int, tuple[int, ...]]:
     for later in (number for number in new if turns[number].corrective):
         correction, held = Correction(turns[later].text), held.copy()
-        for earlier in range(max(later - _CORRECTION_REACH, 0), later):
-            if correction.changes(turns[earlier].text, turns[earlier].terms):
+        shared = np.bincount(postings.holders(list(correction.subject))[0], minlength=later)
+        first = max(later - _REACH, 0)
+        for earlier, shared_terms in enumerate(shared[first:later].tolist(), first):
+            if correction.changes(turns[earlier].text, shared_terms):
                 held[earlier] = (*held.get(earlier, ()), later)[-_CORRECTIONS_SHOWN:]
     return held
 

@@ -22,6 +22,7 @@ _READ_AT_EACH_END = 16_000
 # A turn with more values than this is a listing, and few of them will matter.
 _LISTING = 8
 _REMEMBERED_MISTAKES = 4
+_SHORTEST_LINE_TOKENS = 4
 _AUTHORITY = {"user": 2, "assistant": 1}
 _WHITESPACE = re.compile(r"[\s,，。]")
 
@@ -74,12 +75,14 @@ def merge_pins(held: list[Pin], found: list[Pin]) -> list[Pin]:
     """The session's pins, oldest first, after a turn in which `found` were found."""
     if not found:
         return list(held)
-    pins = [pin for pin in held if not any(_grew_into(pin, new) for new in found)]
+    turn_id = found[0].turn_id
+    pins = [pin for pin in held if pin.turn_id != turn_id or not _went_on(pin, found)]
     for pin in found:
         pins = _add(pins, pin)
-    fragments = [index for index in _best_first(pins) if pins[index].kind == "json"]
-    for index in sorted(fragments[MOST_JSON_PINS:], reverse=True):
-        del pins[index]
+    if any(pin.kind == "json" for pin in found):
+        fragments = [index for index in _best_first(pins) if pins[index].kind == "json"]
+        for index in sorted(fragments[MOST_JSON_PINS:], reverse=True):
+            del pins[index]
     if len(pins) > MOST_PINS:
         pins = [pins[index] for index in sorted(_best_first(pins)[:MOST_PINS])]
     return pins
@@ -89,6 +92,8 @@ def choose_pins(pins: Sequence[Pin], room: int, count: Callable[[str], int]) -> 
     """The best pins whose lines, with a token for each line end, fit `room`. Oldest first."""
     chosen = []
     for index in _best_first(pins):
+        if room < _SHORTEST_LINE_TOKENS:
+            break
         cost = count(pin_line(pins[index])) + 1
         if cost <= room:
             room -= cost
@@ -159,9 +164,9 @@ def _mark_corrections(pins: list[Pin], values: list[Value], text: str) -> list[P
     return marked + [pin for pin in withdrawn if pin.value not in replaced]
 
 
-def _grew_into(old: Pin, new: Pin) -> bool:
+def _went_on(old: Pin, found: list[Pin]) -> bool:
     """Whether a later segment of the same spoken turn went on with the number."""
-    return old.turn_id == new.turn_id and new.value.startswith(old.value) and new.value != old.value
+    return any(new.value.startswith(old.value) and new.value != old.value for new in found)
 
 
 def _add(pins: list[Pin], new: Pin) -> list[Pin]:
@@ -169,7 +174,9 @@ def _add(pins: list[Pin], new: Pin) -> list[Pin]:
     is_echo = new.role != "user" and new.kind != "level"
     if is_echo and any(key == _key(old) for pin in pins for old in pin.replaced):
         return pins
-    twin = next((pin for pin in pins if _key(pin.value) == key), None)
+    # Only values that end alike are worth comparing.
+    endings = (key[-1:], key[-1:].upper(), "-", " ")
+    twin = next((p for p in pins if p.value.endswith(endings) and _key(p.value) == key), None)
     outdated = _outdated(pins, new, twin)
     if twin and not outdated and _authority(new) <= _authority(twin):
         if twin.minor and not new.minor:
@@ -182,14 +189,12 @@ def _add(pins: list[Pin], new: Pin) -> list[Pin]:
         new = _succeed(old, new)
     kept = [pin for pin in pins if pin is not twin and pin not in outdated]
     if new.role == "user":
-        kept = [_forgive(pin, key) for pin in kept]
+        kept = [_forgive(pin, key) if pin.replaced else pin for pin in kept]
     return [*kept, replace(new, corrects=False)]
 
 
 def _forgive(pin: Pin, key: str) -> Pin:
     """The pin without its objection to a value that the user has stated again."""
-    if not pin.replaced:
-        return pin
     return replace(pin, replaced=tuple(old for old in pin.replaced if _key(old) != key))
 
 

@@ -1,5 +1,6 @@
 """Which turns hold which terms, in one sorted array, and their BM25 scores for a question."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -22,6 +23,7 @@ _SATURATION, _LENGTH_WEIGHT = 1.2, 0.4
 
 class Matches(NamedTuple):
     scores: NDArray[np.float64]
+    best: float
     # What a turn would score with every term of the question, and with one term that only it has.
     full_score: float
     unique_score: float
@@ -53,19 +55,29 @@ class Postings:
 
     def match(self, terms: Sequence[str]) -> Matches | None:
         """None if no turn has any of the terms, which must be distinct."""
-        keys, turns = _keys(terms), len(self.lengths)
-        firsts = self.entries.searchsorted(keys)
-        ends = self.entries.searchsorted(keys | _BELOW_TERM)
-        spans = zip(firsts.tolist(), ends.tolist(), strict=True)
-        if not (runs := [self.entries[first:end] for first, end in spans if end > first]):
+        turns, (hits, found) = len(self.lengths), self._hits(terms)
+        if not len(hits):
             return None
-        hits, found = np.concatenate(runs), ends - firsts
         numbers, times = _turn_numbers(hits), hits & _MOST_FREQUENT
         rarity = np.log((turns + 1) / (np.maximum(found, 1) + 0.5))
         weights = (rarity * (_SATURATION + 1)).repeat(found) * times
         weights /= times + self.damping[numbers]
         scores = np.bincount(numbers, weights, turns).astype(np.float64, copy=False)
-        return Matches(scores, sum(rarity.tolist()), float(np.log((turns + 1) / 1.5)))
+        best = scores.item(scores.argmax())
+        return Matches(scores, best, sum(rarity.tolist()), math.log((turns + 1) / 1.5))
+
+    def holders(self, terms: Sequence[str]) -> tuple[Integers, Integers]:
+        """For each time that a turn has one of the terms, the turn's number and the term's."""
+        hits, found = self._hits(terms)
+        return _turn_numbers(hits), np.arange(len(terms)).repeat(found)
+
+    def _hits(self, terms: Sequence[str]) -> tuple[Integers, Integers]:
+        """The postings of one term after another, and how many each term has."""
+        keys, entries = _keys(terms), self.entries
+        firsts, ends = entries.searchsorted(keys), entries.searchsorted(keys | _BELOW_TERM)
+        spans = zip(firsts.tolist(), ends.tolist(), strict=True)
+        runs = [entries[first:end] for first, end in spans if end > first]
+        return np.concatenate(runs) if runs else entries[:0], ends - firsts
 
 
 NO_POSTINGS = Postings(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))

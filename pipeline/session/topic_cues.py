@@ -64,7 +64,9 @@ for _cue, _phrases in _CUES.items():
     for _phrase in _phrases.split():
         _CUES_OF.setdefault(_phrase, []).append(_cue)
 _CHINESE = sorted((phrase for phrase in _CUES_OF if not phrase.isascii()), key=len, reverse=True)
-_TOKEN = re.compile("[a-z']+|[?!]|" + "|".join(_CHINESE))
+# The look-ahead spares most characters the whole list.
+_STARTS = "".join(sorted({phrase[0] for phrase in _CHINESE}))
+_TOKEN = re.compile(f"[a-z']+|[?!]|(?=[{_STARTS}])(?:{'|'.join(_CHINESE)})")
 
 # These say nothing of what a turn is about, so sharing them is no sign of the same topic.
 CUE_TERMS = frozenset(terms(" ".join(_CUES_OF).replace("_", " ") + " 一下 可以 get go know make"))

@@ -7,8 +7,9 @@ many of its words the current topic has already used. `training/topics.py` fits 
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.resources import files
+from itertools import chain
 from typing import Protocol
 
 import msgspec
@@ -25,6 +26,7 @@ from pipeline.session.topic_cues import (
 _WEIGHTS = msgspec.json.decode(
     files(__package__).joinpath("topic_weights.json").read_bytes(), type=dict[str, dict[str, float]]
 )
+_SUBJECT_TERMS = set(SUBJECT_OF)
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
 # A turn shows what it does at its start, and an answer shows what it invites at its end.
 _TURN_CHARACTERS = 400
@@ -67,12 +69,21 @@ def changes_topic(turn: Said, recent: Sequence[Said]) -> bool:
     return sum(weights.get(name, 0) * value for name, value in found.items()) > 0
 
 
-def resumed_topic(turn: Said, earlier: Sequence[Said]) -> int | None:
-    """The earlier topic that a turn which changes the topic returns to, if any."""
+def resumed_topic(
+    turn: Said,
+    earlier: Sequence[Said],
+    topics_using: Callable[[list[str]], Iterable[tuple[int, str]]] = lambda wanted: (),
+) -> int | None:
+    """The earlier topic that a turn which changes the topic returns to, if any.
+
+    `topics_using` searches the turns before `earlier`.
+    """
     content = _content(turn)
     subjects = _subjects(content)
     wanted = content | {term for term, subject in SUBJECT_OF.items() if subject in subjects}
     shared: dict[int, set[str]] = {}
+    for topic, term in topics_using(list(wanted)):
+        shared.setdefault(topic, set()).add(SUBJECT_OF.get(term, term))
     for said in earlier:
         if said.role != "tool" and (common := wanted.intersection(said.terms[:_TERMS])):
             shared.setdefault(said.topic, set()).update(SUBJECT_OF.get(t, t) for t in common)
@@ -82,9 +93,9 @@ def resumed_topic(turn: Said, earlier: Sequence[Said]) -> int | None:
 
     def evidence(topic: int) -> float:
         # A word that several topics used points to none of them, but a subject keeps its weight.
-        return sum(3 if term in subjects else 1 / spread[term] for term in shared[topic])
+        return math.fsum(3 if term in subjects else 1 / spread[term] for term in shared[topic])
 
-    best = max(reversed(shared), key=evidence, default=None)
+    best = max(sorted(shared, reverse=True), key=evidence, default=None)
     if best is None:
         return None
     if "goes_back" in cues(turn.text[:_TURN_CHARACTERS]):
@@ -162,7 +173,7 @@ def _subject_change(content: set[str], point: set[str], current: list[Said]) -> 
     subjects = _subjects(content)
     if not subjects:
         return {}
-    held = _subjects({term for said in current for term in said.terms[:_TERMS]})
+    held = _subjects(_shared(_SUBJECT_TERMS, current))
     return {
         "new_subject": not subjects <= held,
         "same_subject": not subjects.isdisjoint(held),
@@ -183,11 +194,8 @@ def _content(said: Said) -> set[str]:
 
 
 def _shared(content: set[str], turns: Sequence[Said]) -> set[str]:
-    shared: set[str] = set()
-    for said in turns:
-        shared |= content.intersection(said.terms[:_TERMS])
-    return shared
+    return content.intersection(chain.from_iterable([said.terms[:_TERMS] for said in turns]))
 
 
 def _subjects(content: set[str]) -> set[str]:
-    return {SUBJECT_OF[term] for term in SUBJECT_OF.keys() & content}
+    return {SUBJECT_OF[term] for term in _SUBJECT_TERMS & content}

@@ -1,6 +1,10 @@
 import pytest
 
-from pipeline.session.corrections import corrects, is_correction
+from pipeline.session.corrections import Correction, is_correction
+
+
+def corrects(later, earlier):
+    return is_correction(later) and Correction(later).changes(earlier)
 
 
 @pytest.mark.parametrize(
