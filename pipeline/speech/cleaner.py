@@ -40,7 +40,11 @@ class Cleaner:
         language = self.apply_rules(tokens, tagger.features.words)
         live = [token for token in tokens if not token.deleted]
         if language is Language.SUPPORTED and 1 < len(live) <= LONGEST_TAGGED:
-            repairs.mark_repairs(live, tagger.scores(tokens))
+            scores = tagger.scores(tokens)
+            if repairs.has_suspects(scores):
+                guards.lock_for_repairs(live)
+                self._protect(tokens)
+                repairs.mark_repairs(live, scores)
         if not live:
             # With nothing else said, 嗯 may be the answer.
             for token in tokens:
@@ -52,9 +56,7 @@ class Cleaner:
         """Locks and deletes all that is certain, which leaves what the tagger reads."""
         guards.lock(tokens)
         language = identify(tokens, english)
-        for phrase in self._protected.find(tokens):
-            for token in phrase:
-                token.locked = True
+        self._protect(tokens)
         for phrase in self._extra_fillers.find(tokens):
             if not any(token.locked for token in phrase):
                 for token in phrase:
@@ -64,3 +66,8 @@ class Cleaner:
         if language is Language.SUPPORTED:
             rules.mark_stutters(tokens)
         return language
+
+    def _protect(self, tokens: list[Token]) -> None:
+        for phrase in self._protected.find(tokens):
+            for token in phrase:
+                token.locked = True

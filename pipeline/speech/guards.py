@@ -20,16 +20,20 @@ _NUMERALS |= word_set(
 # Words by themselves, but part of a code beside another part: "oh oh seven", "a a b".
 _AMBIGUOUS = frozenset({"oh", "a", "i", "one", "一"})
 _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*'?")
-# 一 is mostly an article or part of a word. Beside these it is a digit.
-_BEFORE_DIGIT_YI = frozenset("第周週期拜初负負")
-_AFTER_DIGIT_YI = frozenset("号號点點月日楼樓栋棟幢单單室层層组組区區排座元角毛岁歲级級")
-# 一一 is two digits, unless it is a stutter on 一个 or 一直.
-_AFTER_NUMBERLESS_YI = frozenset("个個些般样樣直定起下种種")
+# Words in which a numeral counts nothing, or is only an article.
+_NUMBERLESS = re.compile(
+    "一(?:[个個些般样樣直定起下种種切边邊旦致共堆]|会儿|开始|辈子|方面|部分|[点块]儿|点点)"
+    "|[唯统統]一"
+)
 _BEFORE_PRONOUN_ONE = frozenset({"the", "this", "that", "which"})
 _INTRODUCES_NAME = re.compile("[叫姓]|名字|件人|货人|系人|称呼")
 _MEANT_TWICE = re.compile(
-    r"(?:上上|下下)[个個周週星礼禮月次期趟班站]|大大[前后後]|(.)\1(?!\1)(.)\2"
+    r"(?:上上|下下)[个個周週星礼禮月次期趟班站]|大大[前后後]|(.)\1(?!\1)(.)\2|(一[^一个個])\3"
 )
+# Beside these, 一 names a day, a place or a price. Elsewhere it is "a", as in 一道题.
+_BEFORE_DIGIT_YI = frozenset("第周週期拜初负負")
+_AFTER_DIGIT_YI = frozenset("号號点點月日楼樓栋棟幢单單室层層组組区區排座元角毛岁歲级級")
+_STUTTERED = frozenset("我你他她这那就在去到")
 _PLACES = frozenset("站路街区市县镇村店园场院楼桥号")
 _SURNAMES = frozenset(
     "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董袁潘蒋蔡余杜叶程苏魏吕丁沈姚卢姜崔钟谭汪范金"
@@ -37,11 +41,27 @@ _SURNAMES = frozenset(
 
 
 def lock(tokens: list[Token]) -> None:
+    """The tagger reads these locks, so a change to them needs new weights."""
     shouted = not any(token.text.islower() or token.is_han for token in tokens)
     for token in tokens:
         token.locked = _is_value(token, shouted)
     _lock_ambiguous(tokens)
-    _lock_doubled(tokens)
+    _lock_doubled_names(tokens)
+
+
+def lock_for_repairs(tokens: list[Token]) -> None:
+    """Frees the 一 that is an article, since a repair keeps a copy. Locks 上上周 and 一步一步."""
+    for index, (token, after) in enumerate(pairwise(tokens)):
+        if token.key == "一" and not (token.ends_clause or after.locked):
+            before = tokens[index - 1] if index else after
+            is_digit = before.key in _BEFORE_DIGIT_YI or after.key in _AFTER_DIGIT_YI
+            token.locked &= is_digit or before.locked or not after.is_han
+    # One character stands for each token.
+    letters = "".join([token.key[0] for token in tokens])
+    for found in _MEANT_TWICE.finditer(letters):
+        doubled = tokens[found.start() : found.end()]
+        if doubled[0].is_han and doubled[0].key not in _STUTTERED:
+            doubled[0].locked = doubled[1].locked = True
 
 
 def _is_value(token: Token, shouted: bool) -> bool:
@@ -71,24 +91,26 @@ def _lock_ambiguous(tokens: list[Token]) -> None:
         if token.key == "one":
             token.locked |= _BEFORE_PRONOUN_ONE.isdisjoint(keys[max(0, index - 2) : index])
         elif token.key == "一":
-            token.locked |= token.ends_clause or _is_digit_yi(keys, index)
+            token.locked |= _counts(keys, index)
 
 
-def _is_digit_yi(keys: list[str], index: int) -> bool:
-    before, after = keys[index - 1] if index else "", keys[index + 1 : index + 3]
-    if before in _BEFORE_DIGIT_YI or not after:
+def _counts(keys: list[str], index: int) -> bool:
+    """Whether this 一 is a number. In 有一有一个, the second attempt shows that it is not."""
+    before = keys[index - 1] if index else ""
+    ahead = "".join(keys[index : index + 6])
+    if before in ("第", "周", "期", "拜"):
         return True
-    if after[0] == "一":
-        return after[-1] not in _AFTER_NUMBERLESS_YI
-    return after[0] in _AFTER_DIGIT_YI
+    finished = ahead.removeprefix("一" + before) if before else ahead
+    attempts = (ahead, ahead[1:], finished, before + ahead)
+    return not any(found and "一" in found[0] for found in map(_NUMBERLESS.match, attempts))
 
 
-def _lock_doubled(tokens: list[Token]) -> None:
-    """王丽丽, 西站站前, 上上周 and 前前后后 are no stutters."""
-    for index, (first, second) in enumerate(pairwise(tokens)):
-        if first.is_han and first.key == second.key and first.key not in "我你他她这那就在去到":
+def _lock_doubled_names(tokens: list[Token]) -> None:
+    """王丽丽 and 西站站前 are names, not stutters."""
+    for index in range(1, len(tokens) - 1):
+        first, second = tokens[index], tokens[index + 1]
+        if first.is_han and first.key == second.key and first.key not in _STUTTERED:
             lead = "".join(token.key for token in tokens[max(0, index - 5) : index])
-            ahead = "".join(token.key for token in tokens[index : index + 4])
-            in_name = lead[-1:] in _SURNAMES or (lead and not _PLACES.isdisjoint(ahead[1:]))
-            if in_name or _INTRODUCES_NAME.search(lead) or _MEANT_TWICE.match(ahead):
+            in_place_name = any(token.key in _PLACES for token in tokens[index + 1 : index + 4])
+            if in_place_name or lead[-1] in _SURNAMES or _INTRODUCES_NAME.search(lead):
                 first.locked = second.locked = True

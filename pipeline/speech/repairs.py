@@ -17,7 +17,7 @@ _SCORE_NEEDED = {
     Shape.INTERJECTION: 0.5,
     Shape.RESTART: 0.4,
     Shape.CORRECTION: 0.7,
-    Shape.ECHO: 0.9,
+    Shape.ECHO: 0.8,
     Shape.RETRACTION: 0.9,
     Shape.INLINE_FILLER: 0.98,
 }
@@ -30,10 +30,12 @@ _LONGEST_SPAN = 24
 _TRIES = 8
 
 
+def has_suspects(scores: Sequence[float]) -> bool:
+    return max(scores, default=0) >= _LEAST_NEEDED
+
+
 def mark_repairs(tokens: list[Token], scores: Sequence[float]) -> None:
     """`scores` has one probability for each of `tokens`."""
-    if max(scores) < _LEAST_NEEDED:
-        return
     # From the right, so that each span is compared with what will really follow it.
     for start, end in reversed(list(_suspect_runs(scores))):
         _mark_best(tokens, scores, start, end)
@@ -50,7 +52,7 @@ def _suspect_runs(scores: Sequence[float]) -> Iterator[tuple[int, int]]:
 
 
 def _mark_best(tokens: list[Token], scores: Sequence[float], low: int, high: int) -> None:
-    if low == high or max(scores[low:high]) < _LEAST_NEEDED:
+    if not has_suspects(scores[low:high]):
         return
     gains = [0.0, *accumulate(score - _LIKELY for score in scores[low:high])]
     spans = [

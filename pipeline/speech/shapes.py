@@ -31,7 +31,8 @@ _CUES = _phrases(
     yeah, i mean, i meant, to say, to ask, make that, scratch that, strike that, change that to,
     excuse me, pardon me, my bad, hold on, hold up, better yet, never mind, nevermind, correction,
     disregard that, cancel that, forget that, ignore that, that should be, i should say, tell me,
-    and tell me, can you tell me, i want to know, 不对, 不是, 不, 哦, 啊, 说错了, 我是说, 应该是, 是"""
+    and tell me, can you tell me, i want to know, 不对, 不是, 不, 哦, 啊, 说错了, 我是说,
+    应该是, 是"""
 )
 _FIRM_CUES = _phrases(
     """no wait, wait no, no no, no sorry, sorry no, no actually, actually no, no rather, or rather,
@@ -56,11 +57,13 @@ _OPENS_CLAUSE = _QUESTION_WORDS | word_set(
     "is was are were can could would will should do did does that that's there's please and but if"
 )
 # Chinese words that a second attempt may drop or add without changing what is asked for.
-_LIGHT = frozenset("就是也都还又的了有在对很比那这个们啊呀呢吧嘛把给跟和说去会它我你他她从好挺")
+_LIGHT = frozenset("就是也都还又的了有在对很那这个们啊呀呢吧嘛把给跟和说去会它我你他她从好挺")
 # These change the sense, so a second attempt may add them but not drop them.
 _SKIPPABLE = _LIGHT | frozenset("最太更真才再只能要想得可以应该已经其实为因所但些点")
 # Said twice for emphasis, or to mean "such and such".
 _EMPHATIC = re.compile("[很超].|好[多久大长远]|特别|非常|真的|什么|怎么|永远")
+# One with another of its kind: 车辆跟车辆之间.
+_PAIRED = re.compile(r"(..+)[跟和]\1")
 _INTERJECTIONS = frozenset("啊诶哎唉哦噢")
 _BEFORE_A_MEANT_BU = frozenset("不要得能可会敢是")
 _INTENSIFIERS = word_set("really so super totally very completely just way")
@@ -94,7 +97,7 @@ def shape_of(before: Token | None, span: list[Token], rest: list[Token]) -> Shap
     if _is_doubled_on_purpose(span, words):
         return Shape.REPEAT if _is_stuttered_negation(before, span, rest) else None
     if _is_repeat(keys, following) or _is_repeat(words, following):
-        return None if _is_like_a_verb(span, opens_clause) else _repeat(span)
+        return None if not opens_clause and _hands_over(span) else _repeat(span)
     retry = following[: len(words) + _SLACK]
     hesitates = span[-1].hesitates or words[-1] != keys[-1]
     if _loses_meaning(words, retry) or (any(t.ends_clause for t in span) and not hesitates):
@@ -148,15 +151,18 @@ def _is_doubled_on_purpose(span: list[Token], words: list[str]) -> bool:
     return len(set(words)) == 1 or all(token.text.istitle() for token in span)
 
 
-def _is_like_a_verb(span: list[Token], opens_clause: bool) -> bool:
-    """As in "if you like, you can", where "like" is no filler between two "you"."""
+def _hands_over(span: list[Token]) -> bool:
+    """Whether a clause ends on words that begin the next: 传到西方，西方也, "if you like, you"."""
     first, last = span[0], span[-1]
-    ends_clause = last.ends_clause and not (last.hesitates or first.ends_clause)
-    return len(span) == 2 and last.key == "like" and ends_clause and not opens_clause
+    if len(span) < 2 or not last.ends_clause or any(token.hesitates for token in span):
+        return False
+    if last.is_han:
+        return _LIGHT.isdisjoint(_keys(span))
+    return len(span) == 2 and last.key == "like" and not first.ends_clause
 
 
 def _repeat(span: list[Token]) -> Shape:
-    """Fluent Chinese also doubles a character (安定门外外馆), or a word across a comma (看我，我要)."""
+    """Fluent Chinese also doubles a character (门外外馆), even across a comma (看我，我要)."""
     last = span[-1]
     doubled = len(span) == 1 and last.key not in _LIGHT
     could_be_meant = last.is_han and (doubled or last.ends_clause) and not last.hesitates
@@ -186,6 +192,8 @@ def _is_repeat(words: list[str], following: list[str]) -> bool:
 
 def _is_chinese_restart(words: list[str], retry: list[str]) -> bool:
     """Whether the second attempt keeps every word that matters. 我要茶我要咖啡 is two orders."""
+    if _PAIRED.match("".join(words + retry)):
+        return False
     if words[0] == retry[0]:
         return _LIGHT.issuperset(word for word in words if word not in retry)
     # The words may come again after a few that were skipped, but 区 in 昌平区昌平镇 was not.

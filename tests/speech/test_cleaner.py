@@ -1,4 +1,5 @@
 import sys
+import zlib
 from collections import Counter
 from importlib.resources import files
 
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.speech.cleaner import LONGEST_TAGGED, Cleaner
-from pipeline.speech.tagger import Tagger
+from pipeline.speech.tagger import Tagger, shipped
 from pipeline.speech.tokens import tokenize
 
 clean = Cleaner().clean
@@ -51,6 +52,7 @@ def test_noise_goes(spoken, meant):
 
 
 LOOKALIKES = [
+    *("我一步一步来", "一代人比一代人强", "车辆跟车辆之间", "货已经到了上海，上海那边没人收"),
     *(
         "对，对不起",
         "if you like, you can pay later",
@@ -135,6 +137,22 @@ def test_a_protected_phrase_outranks_every_deletion():
 def test_very_long_text_still_gets_the_rules():
     sentence = "um the the parcel is late. "
     assert clean(sentence * LONGEST_TAGGED) == ("the parcel is late. " * LONGEST_TAGGED).strip()
+
+
+TRAINED_ON = [
+    "呃，我我有一有一个问题，上上周王丽丽买的一道一道题，一一二号嗯。",
+    "So um I I want the one, no wait, w-what is QX-70418? It's A A 7, oh oh seven, Zzyzx.",
+]
+
+
+def test_the_features_are_those_that_the_weights_were_trained_on():
+    """After a change to tokens, locks or rules that fails here, run `training.train` again."""
+    features, rows = shipped().features, []
+    for text in TRAINED_ON:
+        tokens = tokenize(text)
+        Cleaner().apply_rules(tokens, features.words)
+        rows.append(features.rows(tokens))
+    assert zlib.crc32(str(rows).encode()) == 3637914048
 
 
 def test_the_model_is_small():
