@@ -243,11 +243,11 @@ class Session:
 
     def _void_from(self, position: int, removed: int, shift: int) -> None:
         head = self.head
-        if position < head.remembered:
-            head.remembered = 0
-            if removed:
-                self.contribution = None
-                self.changes.cells.add("contribution")
+        if position < head.remembered and removed:
+            head.remembered, self.contribution = 0, None
+            self.changes.cells.add("contribution")
+        elif position < head.remembered:
+            head.remembered, head.memory_due = head.remembered + shift, True
         if position < self.summary.through:
             self.summary, self.notes = Summary("", head.base, self.summary.earlier), None
             self.changes.cells.add("summary")

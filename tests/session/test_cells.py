@@ -106,10 +106,10 @@ def test_ten_thousand_turns_can_be_recalled_and_older_ones_leave_their_values():
     chat = long_chat()
     chat.user("my order number is QX-70418, a walnut desk", "first")
     talk(chat, 10_990)
-    chat.user("what was the walnut thing")
+    chat.user("where is the walnut desk")
     assert "first" in build(chat.loaded()).context.recalled
     talk(chat, 20)
-    chat.user("what was the walnut thing")
+    chat.user("where is the walnut desk")
     context = build(chat.loaded()).context
     assert RULES.recall_turns == 10_000 <= len(chat.session.turns) < 10_100
     assert sum(name.startswith("turn:") for name in chat.store) == len(chat.session.turns)

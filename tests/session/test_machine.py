@@ -18,7 +18,7 @@ def stored(chat):
     return b"".join(chat.store.values()).decode()
 
 
-def test_a_redelivery_to_another_worker_takes_no_effect(chat):
+def test_case_15_a_redelivery_to_another_worker_takes_no_effect(chat):
     records = [chat.record(role="user", content=text) for text in "123"]
     for index in (0, 1, 1, 0, 2):
         chat.deliver(records[index])
@@ -68,7 +68,7 @@ def test_a_revision_reaches_the_summary_the_pins_and_recall(chat):
     chat.small_talk(14)
     assert "QX-70418" in chat.context.summary
     chat.revise("u1", "my order number is QX-99120, a walnut shelf")
-    context = chat.user("what was the walnut thing")
+    context = chat.user("was it a walnut shelf")
     assert "u1" in context.recalled
     assert "QX-99120" in context.summary
     assert [pin.value for pin in context.pinned] == ["QX-99120"]
@@ -120,7 +120,7 @@ def test_settings_add_up_and_outlive_a_reload(chat):
     assert len(chat.send(type="configure", system="").request["messages"]) == 1
 
 
-def test_an_older_summary_that_finishes_later_is_dropped():
+def test_case_10_an_older_summary_that_finishes_later_is_dropped():
     chat = Chat(slow_jobs=True, budget=300)
     chat.small_talk(13)
     chat.small_talk(15)

@@ -86,11 +86,24 @@ def test_erasing_a_session_takes_its_facts_out_of_a_live_one():
     assert b"QX-70418" not in b"".join(chat.store.values())
 
 
+def test_a_revision_in_a_reopened_session_withdraws_what_was_remembered():
+    chat = visit()
+    chat.user("hello", "u1")
+    chat.user("my order number is QX-70418", "u2")
+    chat.send(type="end")
+    chat.bot("a late answer", reply_to="u1")
+    assert chat.session.contribution.memory.facts
+    chat.revise("u2", "")
+    assert "contribution" not in chat.store
+    chat.send(type="end")
+    assert chat.session.contribution.memory == Memory(summary="hello a late answer")
+
+
 def test_a_session_from_before_the_users_erasure_gives_nothing():
     assert remembered(after_saying("I like tea"), erased_until=START + 1) == Memory()
 
 
-def test_a_summary_sent_back_grows_neither_the_summary_nor_the_memory():
+def test_case_13_a_summary_sent_back_grows_neither_the_summary_nor_the_memory():
     def ending(echoes):
         chat = visit()
         chat.user("my order number is QX-70418")

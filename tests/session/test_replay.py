@@ -144,7 +144,7 @@ def test_speech_with_no_ts_is_split_by_its_own_times():
     assert "a refund please" in said(contexts[-1])
 
 
-def test_cleaning_takes_only_what_is_surely_a_filler():
+def test_case_24_cleaning_takes_only_what_is_surely_a_filler():
     kept = ["er kommt um acht", "a 5 mm screw", "I like it", "那个订单的金额不对", "谢谢，我看看"]
     speech = [user(text, voice={"end_of_turn": True}) for text in [*kept, "呃，我想退货", "um..."]]
     request = replay(*speech, options=["--strategy", "budget"])[-1]["request"]
@@ -182,7 +182,7 @@ def test_the_session_that_ended_last_is_the_last_session_with_or_without_times()
     assert "sofa" in said(contexts[-1]) and "lamp" not in said(contexts[-1])
 
 
-def test_nothing_of_a_second_user_enters_a_session():
+def test_case_16_nothing_of_a_second_user_enters_a_session():
     records = user("hi", user_id="ann"), user("a secret", user_id="bo"), user("still me")
     _, last = replay(*records, status=1)
     assert last["user_id"] == "ann" and "secret" not in said(last)

@@ -15,7 +15,7 @@ def span(start, end):
     return {"start_ms": start, "end_ms": end}
 
 
-def test_a_final_replaces_its_interims_even_late_ones(chat):
+def test_case_18_a_final_replaces_its_interims_even_late_ones(chat):
     assert chat.say("cancel my", "t1", utterance_id=1, final=False).reply_to is None
     chat.say("cancel my booking", utterance_id=1)
     chat.say("cancel my book", utterance_id=1, final=False)
@@ -23,7 +23,7 @@ def test_a_final_replaces_its_interims_even_late_ones(chat):
     assert chat.transcript == ["cancel my booking"]
 
 
-def test_the_same_words_in_a_new_utterance_are_new_speech(chat):
+def test_case_18_the_same_words_in_a_new_utterance_are_new_speech(chat):
     chat.say("cancel my booking", "t1", utterance_id=1, end_of_turn=True)
     chat.bot("Sorry?")
     assert chat.say("cancel my booking", "t2", utterance_id=2, end_of_turn=True).reply_to == "t2"
@@ -31,7 +31,7 @@ def test_the_same_words_in_a_new_utterance_are_new_speech(chat):
 
 
 @pytest.mark.parametrize("voice", [{"utterance_id": 1}, span(500, 1200), {}])
-def test_an_interim_is_promoted_and_its_late_final_asks_for_nothing(chat, voice):
+def test_case_19_an_interim_is_promoted_and_its_late_final_asks_for_nothing(chat, voice):
     chat.say("yes please", "t1", final=False, **voice)
     assert chat.wait(2.9).reply_to is None
     context = chat.wait(0.2)
@@ -52,7 +52,7 @@ def test_an_old_promoted_interim_does_not_swallow_new_speech(chat):
     assert chat.say("yes do", "t3", end_of_turn=True).reply_to == "t3"
 
 
-def test_late_speech_goes_before_the_reply_that_started_after_it(chat):
+def test_case_20_late_speech_goes_before_the_reply_that_started_after_it(chat):
     chat.say("I want a refund", "t1", end_of_turn=True, **span(5000, 7000))
     chat.bot("Of course.", reply_to="t1", voice={"start_ms": 12000})
     chat.say("for the lamp", **span(9500, 10500))
@@ -61,7 +61,7 @@ def test_late_speech_goes_before_the_reply_that_started_after_it(chat):
     assert chat.asked == ["t1"]
 
 
-def test_a_barge_in_keeps_only_what_was_heard_even_from_a_running_summary():
+def test_case_21_a_barge_in_keeps_only_what_was_heard_even_from_a_running_summary():
     chat = Chat(slow_jobs=True)
     chat.say("how can you deliver", end_of_turn=True)
     chat.bot("By courier, by drone, or by pigeon.", "draft", voice={})
@@ -75,7 +75,7 @@ def test_a_barge_in_keeps_only_what_was_heard_even_from_a_running_summary():
 
 
 @pytest.mark.parametrize("timed", [True, False])
-def test_a_number_in_pieces_is_one_turn_one_reply_and_one_pin(chat, timed):
+def test_case_22_a_number_in_pieces_is_one_turn_one_reply_and_one_pin(chat, timed):
     for index, piece in enumerate(["my code is 48", "20", "20"]):
         chat.say(piece, f"t{index}", **span(1000 * index, 1000 * index + 300) if timed else {})
         chat.wait(0.7)
@@ -84,7 +84,7 @@ def test_a_number_in_pieces_is_one_turn_one_reply_and_one_pin(chat, timed):
     assert [pin.value for pin in context.pinned] == ["482020"]
 
 
-def test_a_hallucination_is_dropped_with_its_reason_and_real_thanks_stay(chat):
+def test_case_23_a_hallucination_is_dropped_with_its_reason_and_real_thanks_stay(chat):
     chat.say("Thanks for watching!", no_speech_prob=0.9, end_of_turn=True)
     chat.wait(1)
     chat.say("thank you", "t2", no_speech_prob=0.01, end_of_turn=True)
@@ -92,7 +92,7 @@ def test_a_hallucination_is_dropped_with_its_reason_and_real_thanks_stay(chat):
     assert chat.dropped == ["video sign-off in possible silence"]
 
 
-def test_a_listening_noise_asks_for_nothing_unless_it_answers_a_question(chat):
+def test_case_25_a_listening_noise_asks_for_nothing_unless_it_answers_a_question(chat):
     chat.bot("下面为您朗读条款。")
     chat.say("嗯", end_of_turn=True)
     chat.bot("您要取消订单吗？")
@@ -106,7 +106,7 @@ def test_a_noise_long_before_the_question_ends_is_no_answer(chat):
     assert chat.say("mm-hmm", end_of_turn=True, **span(4000, 4400)).reply_to is None
 
 
-def test_only_the_users_speech_is_cleaned(chat):
+def test_case_24_only_the_users_speech_is_cleaned(chat):
     chat.say("呃，我想退货", end_of_turn=True)
     chat.bot("呃，好的", voice={"start_ms": 10})
     chat.user("呃，谢谢")
