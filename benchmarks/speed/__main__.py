@@ -69,6 +69,7 @@ def _run(bench: Bench, name: str) -> None:
         result = SCENARIOS[name](bench)
     except Exception:
         traceback.print_exc()
+        bench.stop_load()
         return
     result.seconds, result.machine = time.monotonic() - started, this_machine()
     result.save(path)

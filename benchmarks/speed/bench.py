@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -33,8 +34,19 @@ class Bench:
     settings: Settings
     stack: Stack
     redis: Redis
-    load_process: ProcessPoolExecutor
     scenario: str = ""
+
+    @cached_property
+    def load_process(self) -> ProcessPoolExecutor:
+        spawn = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(1, spawn, initializer=_end_with_parent)
+
+    def stop_load(self) -> None:
+        """It may be waiting for contexts that will never come. The next use starts another."""
+        for child in multiprocessing.active_children():
+            child.kill()
+        self.load_process.shutdown()
+        del self.load_process
 
     def scale(self, full: T, quick: T) -> T:
         return quick if self.quick else full
@@ -57,7 +69,6 @@ def set_up(folder: Path, output: Path, *, quick: bool, profiles: bool) -> Iterat
     for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
         del os.environ[name]
     (output / "logs").mkdir(parents=True, exist_ok=True)
-    spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory(dir=output) as scratch:
         settings = Settings(
             data_dir=Path(scratch).absolute(),
@@ -69,14 +80,12 @@ def set_up(folder: Path, output: Path, *, quick: bool, profiles: bool) -> Iterat
             http_host="127.0.0.1",
             http_token="",
         )
-        load_process = ProcessPoolExecutor(1, spawn, initializer=_end_with_parent)
-        try:
-            with local_stack(settings) as stack, Redis(port=settings.redis_port) as redis:
-                yield Bench(folder, output, quick, profiles, settings, stack, redis, load_process)
-        finally:
-            for child in multiprocessing.active_children():
-                child.kill()
-            load_process.shutdown()
+        with local_stack(settings) as stack, Redis("127.0.0.1", settings.redis_port) as redis:
+            bench = Bench(folder, output, quick, profiles, settings, stack, redis)
+            try:
+                yield bench
+            finally:
+                bench.stop_load()
 
 
 def _end_with_parent() -> None:

@@ -17,6 +17,7 @@ from confluent_kafka.admin import AdminClient
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.dialogue import Crowd
 from benchmarks.speed.load import Plan, Timings, play
+from benchmarks.speed.peers import READY_FILE
 from pipeline.local.crew import environment_for
 from pipeline.local.process import Child
 from pipeline.settings import Settings
@@ -150,6 +151,7 @@ class Peer(Contender):
 
     def start(self) -> None:
         self.launch(self.front, f"benchmarks.speed.peers.{self.front}", *self._arguments)
+        self.wait_until((self.settings.data_dir / READY_FILE).exists)
         self.send(self.bench.crowd("probe", 16, 0, staggered=False), 16)
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from benchmarks.speed.peers import HISTORY_HEADER
+from benchmarks.speed.peers import HISTORY_HEADER, READY_FILE
 from pipeline.records.outbound import TURNS_HEADER
 from pipeline.settings import Settings
 from pipeline.stores.kafka import Topics
@@ -33,6 +33,7 @@ async def consume(settings: Settings, handle: Handler) -> None:
     )
     producer = AIOKafkaProducer(bootstrap_servers=brokers, max_batch_size=BATCH_BYTES)
     async with consumer, producer:
+        (settings.data_dir / READY_FILE).touch()
         while True:
             sent = []
             for records in (await consumer.getmany(timeout_ms=1000, max_records=500)).values():

@@ -6,6 +6,7 @@ import sys
 import faust
 import uvloop
 
+from benchmarks.speed.peers import READY_FILE
 from benchmarks.speed.peers.consumer import BATCH_BYTES, naming
 from pipeline.settings import Settings
 from pipeline.stores.kafka import Topics
@@ -32,6 +33,7 @@ async def main(size: int) -> None:
             await contexts.send(key=key, value=value, headers=naming(turn))
 
     await app.start()
+    (settings.data_dir / READY_FILE).touch()
     await asyncio.Event().wait()
 
 

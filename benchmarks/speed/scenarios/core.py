@@ -78,7 +78,7 @@ def embedding(bench: Bench) -> Result:
         ("a question", 1, ("user",)),
         ("a batch of 32", 32, ("user", "assistant")),
     ):
-        count = bench.scale(192, 64)
+        count = bench.scale(192, 32)
         texts = [text for code in ("en", "zh") for text in sample(bench.folder, code, count, roles)]
         seconds, cosines = np.zeros((2, 2)), []
         for part in (texts[offset::ROUNDS] for offset in range(ROUNDS)):

@@ -53,7 +53,7 @@ def against_the_floor(bench: Bench) -> Result:
 
 def in_long_sessions(bench: Bench) -> Result:
     """The two lengths take turns, on the same text, so that drift falls on both."""
-    sessions, repeats = bench.scale(20, 6), bench.scale(3, 1)
+    sessions, repeats = bench.scale(20, 2), bench.scale(3, 1)
     short, long = (bench.crowd(f"{n}-turns", sessions, n - 40) for n in (200, 2000))
     runs: dict[str, list[dict[str, float]]] = {short.name: [], long.name: []}
     count = sessions * 72 // repeats

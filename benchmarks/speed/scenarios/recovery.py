@@ -14,7 +14,7 @@ _RATE = 100
 
 
 def failover(bench: Bench) -> Result:
-    crowd, figures = bench.crowd("failover", 100, bench.scale(100, 28)), {}
+    crowd, figures = bench.crowd("failover", bench.scale(100, 30), bench.scale(100, 28)), {}
     with Turnstream(bench, **LEXICAL) as turnstream:
         turnstream.remember(crowd)
         turnstream.start_worker("sessions", "second")
@@ -49,7 +49,7 @@ def _outage_s(turnstream: Turnstream, crowd: Crowd, victim: str) -> float:
 def resume(bench: Bench) -> Result:
     rows, figures = [], {}
     for name, changes in (("lexical only", LEXICAL), ("default settings", {})):
-        crowd = bench.crowd("resume", bench.scale(30, 4), 200, staggered=False)
+        crowd = bench.crowd("resume", bench.scale(30, 2), 200, staggered=False)
         with Turnstream(bench, **changes, redis_ttl_s=1) as turnstream:
             turnstream.remember(crowd)
             _expire(turnstream, crowd)

@@ -20,7 +20,7 @@ _FEW = 0.05
 
 def sustained(bench: Bench) -> Result:
     # Long enough that LlamaIndex, too, has moved turns into its vector block.
-    crowd = bench.crowd("throughput", bench.scale(28, 8), 140)
+    crowd = bench.crowd("throughput", bench.scale(28, 8), bench.scale(140, 40))
     with Turnstream(bench) as turnstream:
         turnstream.remember(crowd)
         turnstream.use_textrank()
@@ -30,7 +30,7 @@ def sustained(bench: Bench) -> Result:
         with Peer(bench, "llamaindex", variant) as peer:
             peer.remember(crowd)
             # It has no background work, so it sustains whatever rate it clears a backlog at.
-            capacity[variant] = peer.measure(crowd, bench.scale(400, 80))["turns_per_s"]
+            capacity[variant] = peer.measure(crowd, bench.scale(400, 48))["turns_per_s"]
             if variant == "stock":
                 rates = (round(share * capacity[variant], 1) for share in (0.3, 0.6, 0.9))
                 peer_steps = [_step(peer, crowd, rate, bench.scale(6, 2)) for rate in rates]
