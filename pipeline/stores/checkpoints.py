@@ -38,8 +38,9 @@ if number ~= ARGV[3] then  -- Otherwise this is a retry of a save that ran.
   for _, key in ipairs(given[1]) do
     if redis.call('EXISTS', key) == 0 then return {'lost'} end
   end
-  redis.call('HSET', KEYS[1], 'number', ARGV[3])
   for _, command in ipairs(given[2]) do redis.call(unpack(command)) end
+  -- Last, because Redis undoes nothing: a save that failed half way must not pass for done.
+  redis.call('HSET', KEYS[1], 'number', ARGV[3])
 end
 return {'ok', redis.call('ZRANGE', given[3], 0, 0, 'WITHSCORES')[2]}
 """
@@ -110,13 +111,14 @@ class Checkpoints:
         unstaged: Iterable[str] = (),
     ) -> None:
         """All or nothing. `fields` go in the partition's state."""
-        commands: list[Command] = [["HSET", self._state, *chain(*fields.items())]]
+        commands: list[Command] = []
         now = time.time()
         for write in writes:
             self._add_commands(commands, write, now)
         for user_id, until in erased_users:
             commands += erasure_commands(self._keys, user_id, until)
         commands += [["UNLINK", self._keys.staged(self._partition, each)] for each in unstaged]
+        commands.append(["HSET", self._state, *chain(*fields.items())])
         needed = [self._session(write.session_id) for write in writes if write.adds]
         await self._checkpoint(self._number + 1, needed, commands)
 

@@ -112,9 +112,9 @@ async def test_redis_refuses_a_former_owner(rig):
     former, present = (Checkpoints(rig.redis, Patience(), rig.settings, 0) for _ in range(2))
     await former.claim()
     await present.claim()
-    await present.save({}, [Write("s", None, {"head": b"2"}, 1.0, adds=False)])
+    await present.save({"turns": "2"}, [Write("s", None, {"head": b"2"}, 1.0, adds=False)])
     with pytest.raises(FencedError):
-        await former.save({}, [Write("s", None, {"head": b"1"}, 1.0, adds=False)])
+        await former.save({"turns": "1"}, [Write("s", None, {"head": b"1"}, 1.0, adds=False)])
     assert (await present.load(["s"]))[0].cells == {"head": b"2"}
 
 

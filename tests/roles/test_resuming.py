@@ -3,10 +3,11 @@
 import contextlib
 
 import pytest
-from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
+from aiokafka.admin import NewPartitions
 
 from pipeline.errors import SetupError
-from pipeline.stores.kafka import connection_options, ensure_topics
+from pipeline.stores.kafka import ensure_topics
+from tests.runtime.support import admin_client
 from tests.support.rig import rounds, text_of, turn
 from tests.support.servers import eventually
 
@@ -154,7 +155,7 @@ async def test_sessions_move_whole_when_partitions_are_added(rig):
     await rig.sql_gives("SELECT count() FROM turns", [(len(names),)])
     await rig.stop()
 
-    async with AIOKafkaAdminClient(**connection_options(rig.settings)) as admin:
+    async with admin_client(rig.settings) as admin:
         grown = rig.topics.turns, rig.topics.inbox, rig.topics.log
         await admin.create_partitions(dict.fromkeys(grown, NewPartitions(3)))
     await eventually(lambda: count_is(rig, 3))
