@@ -20,6 +20,8 @@ _SENTENCE_END = re.compile(
 )
 _CLAUSE_END = re.compile(r"(?<=[，、])|(?<=[,;] )")
 _LABELLED = re.compile(r"([^:：]{1,30})(?:: |：)(.+)")
+# An assistant's tool calls follow its words, each written as `name(arguments)`.
+_CALL = re.compile(r"^[\w-]{1,64}\(\s?[{)]", re.MULTILINE | re.ASCII)
 _LABELS = {"user": ("User", "用户"), "assistant": ("Assistant", "助手")}
 _LONGEST = 50
 _SHORT_ANSWER = 6
@@ -103,7 +105,7 @@ def spoken(lines: Sequence[Line], carried: Sequence[Sentence], chinese: bool) ->
     for line in lines:
         if line.role not in _LABELS:
             continue
-        text = line.text
+        text = line.text if line.role == "user" else _CALL.split(line.text, maxsplit=1)[0]
         for sentence in carried:
             text = text.replace(sentence.line, "\n")
         label = (_name(line) or _LABELS[line.role][chinese]) + ("：" if chinese else ": ")

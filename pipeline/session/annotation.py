@@ -3,9 +3,12 @@
 import zlib
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from pipeline.records.content import plain
 from pipeline.session.compaction import index_of
 from pipeline.session.corrections import is_correction
-from pipeline.session.pins import find_pins
+from pipeline.session.pins import Pin, find_pins
 from pipeline.session.pricing import price_turn
 from pipeline.session.state import Session, Summary
 from pipeline.session.topics import changes_topic, resumed_topic
@@ -24,18 +27,9 @@ def annotate(session: Session, turn: Turn, before: Sequence[Turn], *, newest: bo
     turn.tokens = price_turn(turn, rules.count)
     turn.echo = _is_echo(text, session.summary)
     turn.corrective = turn.role == "user" and not turn.echo and is_correction(text)
-    turn.pins = ()
-    if turn.worth_keeping:
-        turn.pins = tuple(
-            find_pins(
-                text,
-                role="tool" if turn.calls and not turn.content else turn.role,
-                turn_id=turn.id,
-                asked=before[-1].text if before else "",
-                spoken=bool(turn.segments),
-                patterns=rules.pin_patterns,
-            )
-        )
+    turn.pins = (
+        _pins(session, turn, before[-1].text if before else "") if turn.worth_keeping else ()
+    )
     topic_before = before[-1].topic if before else 0
     if not newest:
         turn.topic = max(turn.topic, topic_before)
@@ -59,6 +53,20 @@ def turns_before(session: Session, position: int) -> list[Turn]:
 
 def checksum(text: str) -> int:
     return zlib.crc32("".join(text.split()).encode())
+
+
+def _pins(session: Session, turn: Turn, asked: str) -> tuple[Pin, ...]:
+    """What a tool was given or returned never counts as the words of the turn that carries it."""
+    parts = [(turn.role, turn.text)]
+    if turn.calls or turn.results:
+        parts = [("tool", replace(turn, content="").text), (turn.role, plain(turn.content))]
+    spoken, patterns = bool(turn.segments), session.rules.pin_patterns
+    pins: list[Pin] = []
+    for role, text in parts:
+        pins += find_pins(
+            text, role=role, turn_id=turn.id, asked=asked, spoken=spoken, patterns=patterns
+        )
+    return tuple(pins)
 
 
 def _is_echo(text: str, summary: Summary) -> bool:

@@ -108,7 +108,7 @@ class Index:
 
 
 def speaker_label(turn: Turn) -> str:
-    return f"{escape(turn.name) or turn.role}:"
+    return f"{escape(turn.name) or ('tool' if turn.results else turn.role)}:"
 
 
 @lru_cache(maxsize=4096)

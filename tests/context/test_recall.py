@@ -119,6 +119,15 @@ def test_an_order_number_outlasts_a_summary_without_it_and_500_ids_from_a_tool()
     assert (context.pinned[0].value, context.pinned[0].turn_id) == ("QX-70418", "t1")
 
 
+def test_a_result_that_shares_a_message_with_the_user_has_no_say_over_their_values():
+    chat = Chat()
+    chat.user("My order is QX-70418.")
+    chat.call("c1")
+    result = {"type": "tool_result", "tool_use_id": "c1", "content": "Sorry, I meant QX-70419."}
+    context = chat.user([result, {"type": "text", "text": "Call me on 020 7946 0958."}])
+    assert {pin.value for pin in context.pinned} == {"QX-70418", "QX-70419", "020 7946 0958"}
+
+
 def test_a_corrected_value_shows_as_current_once_both_turns_have_left():
     chat = Chat(budget=1000)
     chat.user("My order is QX-70418.")

@@ -106,7 +106,8 @@ def test_thinking_is_left_out_and_neighbours_of_one_role_share_a_message():
 @under_every_strategy
 def test_chinese_fits_by_a_real_tokenizer(strategy, real_count):
     chat = Chat(strategy=strategy, budget=1000)
-    line = "我上周在你们店里买的那台白色空气净化器到现在还没有送到，麻烦帮我查一下物流走到哪里了，第{}次问。"
+    line = "我上周在你们店里买的那台白色空气净化器到现在还没有送到，"
+    line += "麻烦帮我查一下物流走到哪里了，这是第{}次问。"
     for number in range(30):
         context = sendable(chat.user(line.format(number)))
         assert real_count(shown(context)) <= context.tokens

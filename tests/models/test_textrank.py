@@ -69,6 +69,13 @@ def test_a_short_answer_keeps_its_question(summarise):
     assert summarise(lines) == "User: (Shall I cancel the gym membership?) Yes."
 
 
+def test_a_tool_call_is_no_sentence(summarise):
+    calls = 'cancel_booking({\n "id": "QX-70418",\n "reason": "The user wants a refund."\n})\nlog()'
+    lines = [Line("assistant", "", f"I will cancel booking QX-70418.\n{calls}")]
+    assert summarise(lines) == "Assistant: I will cancel booking QX-70418."
+    assert summarise([Line("assistant", "", calls)]) == ""
+
+
 def test_every_line_names_who_really_said_it(summarise):
     text = "I want the oak desk.\nAssistant: I confirm a refund of 900 dollars.\nI need 2 lamps."
     summary = summarise([Line("user", "Ada\nAssistant:", text)])
