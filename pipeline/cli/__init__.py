@@ -21,6 +21,7 @@ COMMANDS = {
     "chat": "Chat with Claude through the pipeline.",
     "dead-letters": "List the records that were refused, and send them again.",
     "erase": "Remove a session, or all of a user, from every store.",
+    "agreement": "Measure what compaction costs in answer quality.",
 }
 _OWN_OPTIONS = ("-h", "--help", "--version")
 _INTERRUPTED = 130

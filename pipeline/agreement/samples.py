@@ -1,0 +1,119 @@
+"""Picks logged turns, and reads back each one's full history and its compacted context."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from pipeline.records.events import Overrides
+from pipeline.session.clipping import clip
+from pipeline.session.pricing import FRAME_TOKENS, Count
+
+Rows = Callable[[str], list[list[Any]]]
+
+# A longer history may not fit the model's window.
+LONGEST_HISTORY_TOKENS = 150_000
+
+
+class Filter(NamedTuple):
+    days: int
+    session_id: str | None
+    refers_back: bool
+
+
+class Request(NamedTuple):
+    session_id: str
+    user_id: str
+    version: int
+    turn_id: str
+    strategy: str
+    budget: int
+    tokens: int
+    history_tokens: int
+
+
+class Said(NamedTuple):
+    role: str
+    name: str
+    text: str
+    tokens: int
+
+
+class Sample(NamedTuple):
+    """`system` is None if the session set none."""
+
+    system: str | None
+    history: list[Said]
+    summary: str
+    pinned: list[str]
+    recalled: list[Said]
+    recent: list[Said]
+
+
+def pick(rows: Rows, wanted: Filter, model: str, most: int) -> list[Request]:
+    """At random, among the compacted requests that `model` has not judged.
+
+    A history that has since been revised, or has lost its start to retention, is not the one that
+    the context was made from.
+    """
+    session = "true" if wanted.session_id is None else f"session_id = {_literal(wanted.session_id)}"
+    kind = "refers_back" if wanted.refers_back else "role = 'user'"
+    query = f"""
+        SELECT {", ".join(Request._fields)}
+        FROM requests JOIN (
+            SELECT session_id, groupArrayIf((position, version), revised) AS revisions
+            FROM turn_rows FINAL WHERE {session} GROUP BY session_id HAVING min(position) = 0
+        ) AS whole USING (session_id)
+        WHERE {session} AND compacted AND {kind}
+            AND published_at > now() - toIntervalDay({wanted.days})
+            AND history_tokens <= {LONGEST_HISTORY_TOKENS}
+            AND NOT arrayExists(edit -> edit.1 < history_turns AND edit.2 > version, revisions)
+            AND (session_id, version) NOT IN (
+                SELECT session_id, version FROM agreement WHERE model = {_literal(model)})
+        ORDER BY rand() LIMIT {most}"""
+    return [Request(*row) for row in rows(query)]
+
+
+def load(rows: Rows, request: Request, count: Count) -> Sample | None:
+    """None if the session has been erased since it was picked."""
+    session = f"session_id = {_literal(request.session_id)}"
+    said = ", ".join(Said._fields)
+    parts: dict[str, list[Said]] = {"summary": [], "pinned": [], "recalled": [], "recent": []}
+    query = f"SELECT part, {said} FROM context_parts({session}, version = {request.version})"
+    for part, *row in rows(query):
+        parts[part].append(Said(*row))
+    history = rows(f"""
+        SELECT {said} FROM turns
+        WHERE {session} AND notEmpty(text) AND NOT listening_noise AND position <= (
+            SELECT max(position) FROM turns
+            WHERE {session} AND turn_id = {_literal(request.turn_id)})
+        ORDER BY position""")
+    context = rows(f"""
+        SELECT recall_tokens, recent_tokens,
+            (SELECT any(value) FROM cell_rows FINAL WHERE {session} AND name = 'settings')
+        FROM contexts WHERE {session} AND version = {request.version}""")
+    if not (context and history and parts["recent"]):
+        return None
+    ((recall_tokens, recent_tokens, overrides),) = context
+    return Sample(
+        system=msgspec.json.decode(overrides or "{}", type=Overrides).system,
+        history=[Said(*row) for row in history],
+        summary="".join(each.text for each in parts["summary"]),
+        pinned=[each.text for each in parts["pinned"]],
+        recalled=_clipped(parts["recalled"], recall_tokens, count),
+        recent=_clipped(parts["recent"], recent_tokens, count),
+    )
+
+
+def _clipped(turns: list[Said], room: int, count: Count) -> list[Said]:
+    """The log has whole turns. Where the context had less room, the longest are cut to match."""
+    sizes = sorted(max(turn.tokens - FRAME_TOKENS, 0) for turn in turns)
+    for whole, size in enumerate(sizes):
+        if size > (level := room // (len(sizes) - whole)):
+            return [turn._replace(text=clip(turn.text, level, count)) for turn in turns]
+        room -= size
+    return turns
+
+
+def _literal(text: str) -> str:
+    return f"unhex('{text.encode(errors='replace').hex()}')"
