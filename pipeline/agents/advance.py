@@ -18,6 +18,7 @@ from pipeline.models.enricher import as_bytes
 from pipeline.records.errors import InvalidRecord
 from pipeline.records.internal import Erased, EraseForUser, Forget, Republish, SummaryRow
 from pipeline.records.jobs import MemoryResult, SummaryResult, VectorResult
+from pipeline.records.outbound import Shortfall
 from pipeline.session import machine
 from pipeline.session.background import keep_vector, request_jobs
 from pipeline.session.cells import changed_cells
@@ -155,7 +156,8 @@ def _publish(held: Held, inputs: Sequence[Input], given: Conditions, effects: Ef
     if session.is_erased:
         effects.tombstone, held.owes_context, held.turn_ids = True, False, []
         return
-    hints, missed = Hints(), []
+    hints = Hints()
+    missed: list[Shortfall] = []
     if query := given.adviser.query(session):
         advice = held.advice
         if advice is None or advice.question.text != query.question.text:

@@ -38,7 +38,9 @@ _REACH = 200
 _LISTING = 120
 _CORRECTIONS_SHOWN = 2
 
-_no_integers = partial(np.empty, 0, np.int64)
+
+def _no_integers() -> Integers:
+    return np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,9 @@ _STOP_WORDS = frozenset(
     """a about after again all also am an and any are as at be because been before being both but by
     can could d did do does doing don for from had has have having he her here hers him his how i if
     in into is it its just ll m me more most my no not now of oh ok okay on or other our out over
-    please re s she should so some such sure t than thank thanks that the their them then there these
-    they this those to too up us ve very was we were what when where which while who whom why will
-    with would yeah yes you your""".split()  # noqa: SIM905
+    please re s she should so some such sure t than thank thanks that the their them then there
+    these they this those to too up us ve very was we were what when where which while who whom why
+    will with would yeah yes you your""".split()  # noqa: SIM905
 )
 _PARTICLES = re.compile("[的了吗呢吧啊呀哦嗯嘛啦哈我你您他她它们]")
 _stemmer = Stemmer.Stemmer("english", 0)

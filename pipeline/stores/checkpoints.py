@@ -203,7 +203,7 @@ class Checkpoints:
             raise FencedError
         if verdict == b"lost":
             raise DataLostError
-        return rest
+        return list(rest)
 
 
 def _as_cells(reply: list[bytes]) -> Cells:

@@ -39,7 +39,9 @@ class Staging:
     async def stage(self, partition: int, session_id: str, token: int, cells: Cells) -> None:
         key = self._keys.staged(partition, session_id)
         async with self._redis.pipeline() as together:
-            together.unlink(key).hset(key, mapping={**cells, TOKEN: token}).expire(key, _STAGED_S)  # type: ignore[dict-item]
+            together.unlink(key)
+            together.hset(key, mapping={**cells, TOKEN: token})  # type: ignore[dict-item]
+            together.expire(key, _STAGED_S)
             await together.execute()
 
     async def mark_known(self, partition: int, sightings: list[Sighting]) -> None:

@@ -33,7 +33,7 @@ return histories
 async def user_histories(
     redis: Redis, settings: Settings, user_ids: Sequence[str]
 ) -> dict[str, UserHistory]:
-    arguments = [Keys(settings.namespace).root, 2 * MOST_SESSIONS, *user_ids]
+    arguments: list[str | int] = [Keys(settings.namespace).root, 2 * MOST_SESSIONS, *user_ids]
     replies = await redis.register_script(_HISTORIES)([], arguments)
     return {
         user_id: UserHistory(
