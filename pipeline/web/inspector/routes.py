@@ -12,7 +12,7 @@ from pipeline.context.build import build
 from pipeline.context.fitting import total
 from pipeline.records.decode import decode
 from pipeline.records.errors import InvalidRecord
-from pipeline.records.events import Origin
+from pipeline.records.events import NewTurn, Origin
 from pipeline.records.outbound import Context
 from pipeline.session import machine
 from pipeline.session.pins import pin_line
@@ -78,9 +78,8 @@ class Inspector:
         """The body is the question, as plain text."""
         session_id, question = _session_id(request), (await request.read()).decode(errors="replace")
         session, now = await self._contexts.find(session_id), time.time()
-        record = {"type": "preview", "session_id": session_id, "role": "user", "content": question}
         try:
-            turn = decode(msgspec.json.encode(record))
+            turn = _as_turn(session_id, question)
             machine.apply(session, turn, Origin(-1, 0, now), now, machine.NO_HISTORY)
         except InvalidRecord as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
@@ -91,6 +90,14 @@ class Inspector:
 
     async def _answer(self, question: Callable[[Queries], object]) -> web.Response:
         return json_reply(await self._reader.ask(question))
+
+
+def _as_turn(session_id: str, question: str) -> NewTurn:
+    """Decoded like any record, so that a question is held to the same limits."""
+    record = {"type": "preview", "session_id": session_id, "role": "user", "content": question}
+    turn = decode(msgspec.json.encode(record))
+    assert isinstance(turn, NewTurn), "a user's preview is always a turn"
+    return turn
 
 
 def _seen_in(session: Session, context: Context, question: str) -> Seen:
