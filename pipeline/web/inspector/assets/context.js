@@ -49,7 +49,7 @@ function showParts({ parts, tokens, budget, history_tokens: history }) {
   byId("total").replaceChildren(
     html("b", {}, number(tokens)),
     ` of ${number(budget)} tokens`,
-    saved > 0 ? `, ${saved}% fewer than the full history` : "",
+    saved > 0 ? `, ${saved}% below full history` : "",
   );
   byId("bar").replaceChildren(...sizes.filter(([, size]) => size).map(([name, size]) => {
     const piece = html("span", { className: name, title: PARTS[name] });
