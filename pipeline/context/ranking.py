@@ -44,7 +44,7 @@ _CLOSE_IN_MEANING = 0.5
 _ENOUGH_SHARE = 0.3
 _ENOUGH_UNIQUE_TERMS = 0.4
 # A longer question shares more by chance.
-_MORE_PER_TERM, _MOST_TERMS_COUNTED = 0.04, 30
+_MORE_PER_WORD, _MOST_WORDS_COUNTED = 0.04, 30
 _WEAKEST_SHARE_OF_BEST = 0.1
 
 _MOST_TERMS = 256
@@ -125,7 +125,9 @@ def _subject(question: Turn, named: list[str]) -> list[str]:
 def _is_answerable(question: Turn, matches: Matches | None, hints: Hints) -> bool:
     if hints.closeness and hints.closeness.best_cosine >= _CLOSE_IN_MEANING:
         return True
-    enough = _ENOUGH_UNIQUE_TERMS + _MORE_PER_TERM * min(len(question.terms), _MOST_TERMS_COUNTED)
+    # A Chinese word gives about two overlapping pairs.
+    words = len(question.terms) / (1 if question.terms[0].isascii() else 2)
+    enough = _ENOUGH_UNIQUE_TERMS + _MORE_PER_WORD * min(words, _MOST_WORDS_COUNTED)
     return matches is not None and matches.best >= min(
         _ENOUGH_SHARE * matches.full_score, enough * matches.unique_score
     )

@@ -1,6 +1,7 @@
 """Counts tokens: exactly with a named tokenizer, or by an estimate that errs high."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from operator import mul
 from pathlib import Path
 
@@ -56,6 +57,7 @@ _ASCII_PATTERNS = [pattern for pattern, _ in _ASCII_COSTS]
 _PATTERNS, _COSTS = zip(*_ALL_COSTS, strict=True)
 
 
+@cache  # A multilingual tokenizer takes hundreds of megabytes.
 def token_counter(tokenizer: str) -> Callable[[str], int]:
     """A counter for a Hugging Face name, folder or file. An empty name gives the estimate."""
     if not tokenizer:
