@@ -29,7 +29,7 @@ async def ask(http, route, **parameters):
 
 def test_each_turn_gets_the_fate_that_showed_the_model_most():
     counts = dict.fromkeys(["version", "budget", "tokens", "history_tokens"], 1)
-    held = dict(turn_ids=["f"], recalled=["a"], pinned=["order: QX-1"], summarised=4)
+    held = {"turn_ids": ["f"], "recalled": ["a"], "pinned": ["order: QX-1"], "summarised": 4}
     seen = Seen(**counts, **held, strategy="hybrid", history_turns=6, parts=[], degraded=[])
     turns = [(0, "a", 9, ["QX-1"]), (1, "b", 9, ["QX-1"]), (3, "d", 9, ["QX-2"])]
     turns += [(4, "e", 9, []), (5, "f", 9, []), (6, "g", 9, [])]
