@@ -7,7 +7,6 @@ from pipeline.speech.tokens import TAG
 # Whisper's own threshold for calling a window silent, and exp(-1), its bound on `avg_logprob`.
 _LIKELY_SILENT = 0.6
 _UNSURE = 0.37
-_SURELY_SILENT = 0.9
 # A caller is so unlikely to say a video's sign-off that a hint of silence is enough.
 _HINT_OF_SILENCE = 0.06
 
@@ -19,18 +18,21 @@ _CREDITS = re.compile(
 )
 _SIGN_OFF = re.compile(
     r"(?:(?:thanks|thankyou)(?:all|guys|somuch|verymuch)?forwatching(?:this|the|my)?(?:video)?"
-    r"|(?:please|dontforgetto|remembertoo?)?(?:like|share|comment)(?:and)?subscribe"
+    r"|(?:please|dontforgetto|remembertoo?)?(?:like|share|comment){1,3}(?:and)?subscribe"
     r"|(?:please|dontforgetto)?subscribeto(?:my|our|the)channel|pleasesubscribe"
     r"|(?:ill|well)?seeyou(?:all|guys)?inthenext(?:video|one|episode)"
     r"|(?:谢谢|謝謝|感谢|感謝|多谢)(?:大家|您|你|各位)?的?(?:观看|觀看|收看)"
     r"|(?:请|請|欢迎|歡迎|记得|記得)?(?:不吝)?(?:点赞|點贊|點讚)(?:订阅|訂閱|关注|關注|转发|轉發|打赏){1,4}"
     r"|(?:请|請|欢迎|歡迎)(?:订阅|訂閱)(?:我们的|我們的|我的|本)(?:频道|頻道)"
-    r"|(?:我们|我們)?下(?:期|集|个视频|個影片)再?[见見])"
-    r"(?:and|bye){0,3}"
+    r"|(?:我们|我們)?下(?:期|集|个视频|個影片)再?[见見]"
+    # Whisper guesses a language for silence too.
+    r"|ご視聴(?:いただき)?ありがとうございま(?:した|す)|시청해주셔서감사합니다)"
+    r"(?:and|bye|formore(?:videos)?){0,3}"
 )
 # What silence is most often heard as, and what callers also really say.
 _STOCK_PHRASE = re.compile(
-    r"(?:you|thankyou(?:verymuch)?|thanks|bye|谢谢(?:大家)?|謝謝(?:大家)?){1,8}"
+    r"(?:you|thankyou(?:verymuch)?|thanks|(?:good)?bye|(?:ill|well)?seeyou(?:nexttime|soon)"
+    r"|(?:谢谢|謝謝)(?:大家)?|(?:我们|我們)?下次再?[见見]){1,8}"
 )
 _LONGEST_INVENTION = 400
 
@@ -57,7 +59,9 @@ def hallucination(text: str, no_speech_prob: float | None, confidence: float | N
     letters = _NOT_A_LETTER.sub("", TAG.sub("", text).lower())
     if _CREDITS.fullmatch(letters) and (no_speech_prob is None or silence >= _HINT_OF_SILENCE):
         return "subtitle credit"
-    if letters and not _SIGN_OFF.sub("", letters) and (silence >= _HINT_OF_SILENCE or unsure):
+    rest, sign_offs = _SIGN_OFF.subn("", letters)
+    only_signs_off = sign_offs and (not rest or _STOCK_PHRASE.fullmatch(rest))
+    if only_signs_off and (silence >= _HINT_OF_SILENCE or unsure):
         return "video sign-off in possible silence"
     if _STOCK_PHRASE.fullmatch(letters) and silence >= _LIKELY_SILENT:
         return "stock phrase in likely silence"
@@ -94,10 +98,15 @@ _CHINESE_STATEMENT = re.compile(
     r"(?:无论|不管|不论|如果|如有|若|没有?什么|我.{0,6}(?:查|看|核实|确认))"
 )
 _TAIL = 300
+# Bytes of UTF-8, which count Chinese and English about alike.
+_SHORT_REMARK = 60
 
 
 def asks_question(text: str) -> bool:
-    """Whether a bot's turn ends by asking something, so that a bare 嗯 after it is an answer."""
+    """Whether a bot's turn ends by asking something, so that a bare 嗯 after it is an answer.
+
+    One short remark may follow, as in "Shall I cancel it? It is free."
+    """
     tail = text[-_TAIL:].lower().replace("’", "'")
     if _ENDS_WITH_QUESTION_MARK.search(tail):
         return True
@@ -105,6 +114,9 @@ def asks_question(text: str) -> bool:
     if not sentences:
         return False
     last = sentences[-1]
+    before_last = tail[: tail.rindex(last)]
+    if len(last.encode()) <= _SHORT_REMARK and _ENDS_WITH_QUESTION_MARK.search(before_last):
+        return True
     if _ENGLISH_QUESTION.search(last):
         return True
     clause = re.split("[，,；;]", last.rstrip("，,；;"))[-1]
