@@ -152,8 +152,7 @@ def _opens_stream(
     """Whether the segment cannot be of the current stream, so that a new one must have begun."""
     new, floor = piece.segments[0], session.head.floor
     if earlier is None:
-        later = _later_turns(session, piece)
-        if any(new.sent - turn.segments[-1].sent > LATEST_REPORT_S for _, turn in later):
+        if _is_too_late(session, piece):
             return True
     elif earlier.segment.final or earlier.position < floor:
         return False
@@ -171,6 +170,28 @@ def _opens_stream(
         or (coincide(old, new) and (piece.role == "user" or old.start_ms == new.start_ms))
         for old in rivals
         if old.final and old.heard
+    )
+
+
+def _is_too_late(session: Session, piece: Turn) -> bool:
+    """Whether no recogniser could be this late with it, were its time on the stream's clock."""
+    new = piece.segments[0]
+    for _, turn in _later_turns(session, piece):
+        late_s = new.sent - turn.segments[-1].sent
+        # A recording may be sent in any order. In a live call, the audio between took time too.
+        if turn.role == piece.role == "user" and _was_answered_live(session, turn):
+            heard_ms = max(each.start_ms or 0 for each in turn.segments)
+            late_s += (heard_ms - (new.end_ms or new.start_ms or 0)) / 1000
+        if late_s > LATEST_REPORT_S:
+            return True
+    return False
+
+
+def _was_answered_live(session: Session, turn: Turn) -> bool:
+    after = session.positions[turn.id] + 1
+    return any(
+        answer.role == "assistant" and (answer.reply_to or not answer.segments)
+        for answer in session.between(after, after + 1)
     )
 
 

@@ -320,3 +320,20 @@ def test_any_order_and_duplication_gives_the_same_transcript(records, clock, dat
     transcript, awaited = outcome(data.draw(st.permutations(records + repeats)), clock)
     assert (transcript, awaited) == outcome(records, "stopped")
     assert awaited == (transcript[-1][1] if transcript and transcript[-1][0] == "user" else None)
+
+
+@pytest.mark.parametrize("answer", [{}, {"reply_to": "t1", "voice": {"start_ms": 52000}}])
+def test_speech_just_after_a_reconnection_gets_its_reply(chat, answer):
+    chat.say("I want a refund", "t1", end_of_turn=True, **span(50000, 51000))
+    chat.bot("For which order?", **answer)
+    chat.wait(8)
+    assert chat.say("the lamp", "t2", end_of_turn=True, **span(500, 1400)).reply_to == "t2"
+    assert chat.transcript == ["I want a refund", "For which order?", "the lamp"]
+
+
+def test_a_long_recording_sent_out_of_order_is_no_reconnection(chat):
+    chat.say("I want a refund", end_of_turn=True, **span(50000, 51000))
+    chat.bot("For which order?", voice={"start_ms": 52000})
+    chat.wait(8)
+    chat.say("hello", end_of_turn=True, **span(500, 1400))
+    assert chat.transcript == ["hello", "I want a refund", "For which order?"]
