@@ -29,6 +29,7 @@ _ROLES: dict[str, events.Role] = {
 }
 _SYSTEM_ROLES = ("system", "developer")
 _CHOICES = {"strategy": get_args(inbound.Strategy), "format": get_args(inbound.Format)}
+_EXACT_IN_A_FLOAT = 2**53
 _MISSING_FIELD = re.compile(r"Object missing required field `(\w+)`")
 
 
@@ -105,7 +106,22 @@ def _convert(fields: dict[str, Any], shape: type[_Record]) -> _Record:
     try:
         return msgspec.convert(fields, shape)
     except msgspec.ValidationError as error:
-        raise _explained(str(error)) from None
+        message = str(error)
+    # JSON Schema counts 42.0 as an integer, and data frames write ids so.
+    if "got `float`" in message and _make_whole(fields):
+        return _convert(fields, shape)
+    raise _explained(message)
+
+
+def _make_whole(fields: dict[str, Any]) -> bool:
+    """Turns floats such as 42.0 into integers in place. False if there were none."""
+    changed = False
+    for key, value in fields.items():
+        if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_IN_A_FLOAT:
+            fields[key], changed = int(value), True
+        elif isinstance(value, dict) and key in ("voice", "usage", "prompt_tokens_details"):
+            changed |= _make_whole(value)
+    return changed
 
 
 def _explained(message: str) -> InvalidRecord:

@@ -261,3 +261,15 @@ def test_an_arbitrary_time_is_in_range_or_refused(ts):
         assert error.field == "ts" or error.reason.startswith("not JSON")
     else:
         assert seconds is None or 0 <= seconds < 7.3e9
+
+
+def test_a_whole_number_may_be_written_as_a_float():
+    turn = read(role="user", content="hi", user_id=42.0, usage={"input_tokens": 5.0})
+    assert (turn.user_id, turn.usage.input) == ("42", 5)
+    assert read(type="configure", budget=2000.0).overrides.budget == 2000
+
+
+@pytest.mark.parametrize("user_id", [4.2, 1e17])
+def test_an_id_that_a_float_cannot_hold_exactly_is_refused(user_id):
+    with pytest.raises(InvalidRecord, match="user_id"):
+        read(role="user", content="hi", turn_id=1.0, user_id=user_id)
