@@ -29,7 +29,7 @@ class Peers:
     def vector_top_k(self, turns: list[Record], questions: list[str], budget: int) -> Iterator[str]:
         """The whole budget goes to the turns closest to the question."""
         texts = [turn["content"] for turn in turns]
-        vectors = self.embedder.embed(texts)
+        vectors = self.embedder.embed([_with_speaker(turn) for turn in turns])
         for question, vector in zip(questions, self.embedder.embed(questions), strict=True):
             left, chosen = budget - self.count(question), []
             for number in np.argsort(-vectors @ vector):
@@ -56,6 +56,7 @@ class Peers:
         """Set up for recall: a short history, small batches, and as many of them as fit."""
         from llama_index.core.llms import ChatMessage
         from llama_index.core.memory import Memory, VectorMemoryBlock
+        from llama_index.core.storage.chat_store.base_db import MessageStatus
 
         block = VectorMemoryBlock(
             vector_store=_text_store(),
@@ -70,8 +71,9 @@ class Peers:
         )
         with asyncio.Runner() as runner:
             for turn in turns:
-                runner.run(memory.aput(ChatMessage(role=turn["role"], content=turn["content"])))
-            recent = [message.content for message in runner.run(memory.aget_all("active"))]
+                runner.run(memory.aput(ChatMessage(role=turn["role"], content=_with_speaker(turn))))
+            active = runner.run(memory.aget_all(MessageStatus.ACTIVE))
+            recent = [message.content for message in active]
             room = budget - sum(map(self.count, recent))
             block.similarity_top_k = budget // 50
             for question in questions:
@@ -80,6 +82,11 @@ class Peers:
                 asked = [ChatMessage(role="user", content=question)]
                 found = runner.run(block.aget(asked, session_id=memory.session_id))
                 yield "\n".join([found, *recent])
+
+
+def _with_speaker(turn: Record) -> str:
+    """Questions name people, so vectors find more with the name."""
+    return f"{turn['speaker']}: {turn['content']}" if "speaker" in turn else turn["content"]
 
 
 def _embedding(embedder: Embedder) -> Any:
