@@ -38,9 +38,8 @@ _WORD = re.compile(r"[a-z][a-z'’_-]*|[\u4e00-\u9fff]+")
 _CHINESE_LEAD = re.compile(r".*(?:[我您你它他她们这那个]的?|[是在把和请了下问查有给]|^的)")
 _NOT_A_NAME = frozenset(
     """a about an and any are as at be by can check for from get have her here his i i'm in is it
-    it's its me meant
-    my need of on or our please provide s so tell that the their them there this to us
-    use was what what's with yes you your""".split()  # noqa: SIM905
+    it's its i've issued me meant my need of on or our please provide s sent so tell that the their
+    them there this to us use was we've what what's with yes you your""".split()  # noqa: SIM905
 )
 _SENTENCE = re.compile(r"[^.!?。！？\n]+[?？]?")
 _REQUEST = re.compile(r"[?？请]|please|need|give|tell|provide|enter|what|麻烦|提供|告诉|多少|一下")

@@ -19,6 +19,8 @@ _MOST_FREQUENT = (1 << _FREQUENCY_BITS) - 1
 
 # Length counts for less than is usual in BM25, because recall also charges a turn for its tokens.
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.4
+# Among many a "yes" and "ok", an ordinary sentence must not count as long.
+_LEAST_USUAL_LENGTH = 8
 
 
 class Matches(NamedTuple):
@@ -48,7 +50,8 @@ class Postings:
         entries.sort(kind="stable")
         firsts = keys[entries[entries.searchsorted(keys & ~_BELOW_TERM)] >= keys]
         all_lengths = np.concatenate([self.lengths, lengths])
-        per_term = _SATURATION * _LENGTH_WEIGHT * len(all_lengths) / max(all_lengths.sum(), 1)
+        usual_length = max(all_lengths.sum() / len(all_lengths), _LEAST_USUAL_LENGTH)
+        per_term = _SATURATION * _LENGTH_WEIGHT / usual_length
         damping = all_lengths * per_term + _SATURATION * (1 - _LENGTH_WEIGHT)
         introduced = np.bincount(_turn_numbers(firsts) - held, minlength=len(turns))
         return Postings(entries, all_lengths, damping), introduced
