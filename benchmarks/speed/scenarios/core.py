@@ -57,9 +57,7 @@ def _apply(session: Session, turn: Turn) -> None:
     machine.apply(session, decode(turn.encoded()), Origin(0, turn.position, now), now)
     for job in request_jobs(session, now):
         text = excerpt(job.previous, [line.text for line in job.lines], job.size)
-        result = SummaryResult(
-            session_id=session.id, revision=job.revision, through=job.through, text=text, author=""
-        )
+        result = SummaryResult(session.id, job.revision, job.through, text, author="", seconds=0)
         machine.take_result(session, result)
     session.changes = Changes()
 
