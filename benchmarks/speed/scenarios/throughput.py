@@ -15,6 +15,8 @@ _FIRST_RATE = 25
 _TOLERATED_GROWTH = 0.05
 _SAMPLE_S = 0.25
 _SWING_TURNS = 8
+# Several compactions of each session. Within one, a filling window looks like a backlog.
+_STEP_TURNS = 48
 _FEW = 0.05
 
 
@@ -73,7 +75,8 @@ def _search(contender: Contender, crowd: Crowd) -> list[dict[str, float]]:
     steps, kept, lost, halvings = [], 0.0, float("inf"), bench.scale(3, 1)
     rate = float(_FIRST_RATE)
     while True:
-        steps.append(_step(contender, crowd, rate, bench.scale(10, 4)))
+        seconds = bench.scale(max(20, round(_STEP_TURNS * crowd.sessions / rate)), 4)
+        steps.append(_step(contender, crowd, rate, seconds))
         kept, lost = (rate, lost) if steps[-1]["kept_up"] else (kept, rate)
         if lost == float("inf"):
             rate *= 2
