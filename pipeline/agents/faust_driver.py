@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 MAX_BATCH_RECORDS = 500
 MAX_BATCH_BYTES = 2**20
+_WORTH_A_FETCH_BYTES = 128 * 2**10
 _HANDOVER_S = 5
 _COMMIT_TIMEOUT_S = 3
 _LEAVE_TIMEOUT_S = 3
@@ -103,6 +104,7 @@ class _Connection(driver.AIOKafkaConsumerThread):
             isolation_level="read_committed",
             # A busy partition waits this long for a fetch that its quiet neighbours started.
             fetch_max_wait_ms=50,
+            fetch_min_bytes=1 if self.consumer.eager else _WORTH_A_FETCH_BYTES,
             max_partition_fetch_bytes=512 * 2**10,
             fetch_max_bytes=16 * 2**20,
             session_timeout_ms=8000,
@@ -116,8 +118,8 @@ class _Connection(driver.AIOKafkaConsumerThread):
 
 
 class BatchConsumer(driver.Consumer):
-    def __init__(self, app: faust.App, settings: Settings, topics: list[str]) -> None:
-        self.settings = settings
+    def __init__(self, app: faust.App, settings: Settings, topics: list[str], eager: bool) -> None:
+        self.settings, self.eager = settings, eager
         self.tenure: Tenure | None = None
         self._topics = topics
         self._announced: Tenure | None = None

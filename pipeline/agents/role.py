@@ -12,10 +12,12 @@ from pipeline.web import metrics
 
 class BaseRole:
     name: ClassVar[str]
+    # Whether a reply waits for this role's every record.
+    urgent: ClassVar[bool] = False
 
     def __init__(self, settings: Settings, sources: list[str]) -> None:
         self.settings, self.topics = settings, Topics(settings.namespace)
-        self.stream = Stream(settings, self.name, sources)
+        self.stream = Stream(settings, self.name, sources, eager=self.urgent)
         self.partitions = 0
         self._assigned: set[int] = set()
         self._tasks: set[asyncio.Task[None]] = set()

@@ -16,9 +16,13 @@ from pipeline.stores import redis
 from pipeline.stores.kafka import Topics, ensure_topics
 from pipeline.web import metrics
 
+# Of `l1_mb`. The rest is for the batches in hand, and for the gaps that evictions leave.
+CACHE_SHARE = 0.7
+
 
 class SessionsRole(BaseRole):
     name = "sessions"
+    urgent = True
 
     def __init__(self, settings: Settings) -> None:
         topics = Topics(settings.namespace)
@@ -67,7 +71,7 @@ class SessionsRole(BaseRole):
             self._desk,
         )
         for number in partitions:
-            share = self.settings.l1_mb * 2**20 // len(partitions)
+            share = int(self.settings.l1_mb * 2**20 * CACHE_SHARE) // len(partitions)
             self._owned[number] = Partition(shop, number, share, self._audit_all)
         self._running = [self.spawn(partition.run()) for partition in self._owned.values()]
 

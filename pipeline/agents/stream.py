@@ -48,9 +48,15 @@ class Role(Protocol):
 
 
 class Stream:
-    """Runs once. The topics must exist, with equal partition counts."""
+    """Runs once. The topics must exist, with equal partition counts.
 
-    def __init__(self, settings: Settings, name: str, topics: list[str]) -> None:
+    Unless it is `eager`, records gather for up to 50 ms: a fetch costs far more than a record.
+    """
+
+    def __init__(
+        self, settings: Settings, name: str, topics: list[str], *, eager: bool = True
+    ) -> None:
+        self._eager = eager
         self._settings = settings
         self._name = name
         self._topics = topics
@@ -121,7 +127,8 @@ class Stream:
     async def _serve(self, role: Role, stop: asyncio.Event) -> None:
         await self._sender.connect()
         app = BatchApp(self._settings, self._name)
-        self._consumer = app.consumer = consumer = BatchConsumer(app, self._settings, self._topics)
+        consumer = BatchConsumer(app, self._settings, self._topics, self._eager)
+        self._consumer = app.consumer = consumer
 
         @app.agent(BatchTopic(app, topics=self._topics), name=self._name)
         async def agent(events: AsyncIterable[Event]) -> None:
