@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from benchmarks.speed.report import markdown, size
+from pipeline.agents.sessions import CACHE_SHARE
 
 _SESSIONS = 1_000_000
 _SECONDS_PER_TURN = 30
@@ -53,12 +54,11 @@ def _needs(cost: dict[str, float]) -> dict[str, str]:
 
     roles = {role: cores(role) for role in ("sessions", "enrich", "archive")}
     held = _SESSIONS * _TURNS_HELD / cost["turns_per_session"]
+    l1_bytes = held * cost["l1_estimate_per_session"] / CACHE_SHARE
     return {
         **{f"Workers: {role}": f"{count:,}" for role, count in roles.items()},
         "Partitions, at least one a worker": f"{2 ** math.ceil(math.log2(max(roles.values()))):,}",
-        "`--l1-mb` to hold every session": (
-            f"{math.ceil(held * cost['l1_estimate_per_session'] / roles['sessions'] / 2**20):,}"
-        ),
+        "`--l1-mb` to hold every session": f"{math.ceil(l1_bytes / roles['sessions'] / 2**20):,}",
         "Redis memory": size(held * cost["redis_per_session"]),
         "Redis cores, at one a server": f"{cores('redis'):,}",
         "Sent to Redis per second": size(_TURNS_PER_S * cost["redis_bytes"]),

@@ -3,6 +3,7 @@
 Redis and ClickHouse hold the same cells. `head` carries the version of the whole format.
 """
 
+import sys
 from collections.abc import Mapping
 
 import msgspec
@@ -114,6 +115,7 @@ def _restore_turns(session: Session, cells: Mapping[str, bytes]) -> None:
     session.summary = replace(session.summary, through=through)
     session.turns = [decode_turn(cells[f"turn:{at}"]) for at in range(position, head.count)]
     for at, turn in enumerate(session.turns, position):
+        turn.day = sys.intern(turn.day)
         session.weight += weigh(turn)
         for turn_id in turn.ids():
             session.positions[turn_id] = at

@@ -36,7 +36,7 @@ def against_peers(bench: Bench) -> Result:
             ),
             Row(
                 "The same, against the LangChain consumer",
-                f"{abs(1 - p99 / langchain):.0%} {'below' if p99 < langchain else 'above'}",
+                f"{abs(1 - p99 / langchain):.1%} {'below' if p99 < langchain else 'above'}",
                 "40% below",
                 p99 <= 0.6 * langchain,
             ),
