@@ -115,6 +115,12 @@ class Settings(BaseSettings):
         SecretStr(""),
         description="`http(s)://user:password@host:port/database`. Empty: chDB in the data folder.",
     )
+    background_nice: int = Field(
+        19,
+        ge=0,
+        le=19,
+        description="Enrich's `nice`, so that replies come first. Archive's is under half of it.",
+    )
     http_host: str = Field("127.0.0.1", description="Any address but loopback needs a token.")
     http_port: int = Field(8642, ge=0, le=65535, description="The HTTP port. 0: any free one.")
     http_token: SecretStr = Field(SecretStr(""), description="The bearer token of the HTTP routes.")

@@ -61,6 +61,8 @@ class _Unwritten:
 
 class ArchiveRole(BaseRole):
     name = "archive"
+    # Any further, and restores miss their deadline on a full machine.
+    gives_way = 0.45
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, [Topics(settings.namespace).log])

@@ -25,6 +25,7 @@ _KINDS = {"SummaryJob": "summary", "VectorJob": "vectors", "MemoryJob": "memory"
 
 class EnrichRole(BaseRole):
     name = "enrich"
+    gives_way = 1
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, [Topics(settings.namespace).jobs])

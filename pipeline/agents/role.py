@@ -14,6 +14,8 @@ class BaseRole:
     name: ClassVar[str]
     # Whether a reply waits for this role's every record.
     urgent: ClassVar[bool] = False
+    # Its share of `background_nice`.
+    gives_way: ClassVar[float] = 0
 
     def __init__(self, settings: Settings, sources: list[str]) -> None:
         self.settings, self.topics = settings, Topics(settings.namespace)

@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import importlib
+import os
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 
 from aiohttp import web
 
@@ -34,7 +36,25 @@ async def work(
         # Sessions live long and hold no cycles, so searching them for garbage only adds pauses.
         gc.freeze()
         gc.set_threshold(50_000, 20, 1000)
+        if nice := int(settings.background_nice * role.gives_way):
+            role.spawn(_give_way(role, nice))
         await role.run(stop)
+
+
+async def _give_way(role: BaseRole, nice: int) -> None:
+    """Not until it is ready, or a busy machine would keep it from starting."""
+    while not role.ready:  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+    _lower_priority(max(nice, os.nice(0)))
+
+
+def _lower_priority(nice: int) -> None:
+    # Linux keeps a priority for each thread, and later threads inherit theirs.
+    for thread in Path("/proc/self/task").glob("*"):
+        # The thread may have ended, or a sandbox may refuse.
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, int(thread.name), nice)
+            os.sched_setscheduler(int(thread.name), os.SCHED_BATCH, os.sched_param(0))
 
 
 @asynccontextmanager

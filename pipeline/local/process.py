@@ -10,10 +10,12 @@ from typing import IO
 
 # The shell leaves a watcher in the child's process group, then becomes the child. The watcher
 # reads a pipe that only the parent holds, so it wakes however the parent dies, `kill -9` included.
+# Outside the terminal's foreground group, it could be stopped for writing there.
 _TETHER = """
+trap '' TTOU
 exec 3<&0 </dev/null
 (
-    trap '' TERM
+    trap '' TERM HUP
     read -r _ <&3
     kill -TERM 0
     kill -CONT 0
@@ -26,7 +28,10 @@ exec "$@" 3<&-
 
 
 class Child:
-    """Runs in a session of its own, so Ctrl-C reaches only the parent, which stops it in order."""
+    """Runs in a group of its own, so Ctrl-C reaches only the parent, which stops it in order.
+
+    Not in a session of its own: Linux shares the CPU equally among sessions, whatever their `nice`.
+    """
 
     def __init__(
         self,
@@ -43,7 +48,7 @@ class Child:
             stderr=output,
             env=env,
             cwd=cwd,
-            start_new_session=True,
+            process_group=0,
         )
 
     @property

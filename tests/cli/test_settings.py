@@ -30,7 +30,8 @@ def other_value(field):
         case bool():
             return not field.default
         case int() | float():
-            return field.default + 1
+            at_most = any(getattr(bound, "le", None) == field.default for bound in field.metadata)
+            return field.default + (-1 if at_most else 1)
         case list():
             return ["one", "二"]
     return "other"

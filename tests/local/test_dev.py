@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -71,6 +72,19 @@ def test_it_restarts_a_role_stops_cleanly_and_finds_its_data_again(flags):
     with dev(flags):
         say(flags, "three")
         eventually_sync(lambda: said(flags) == "0\tone\n1\t二\n2\tthree\n", within=60)
+
+
+def test_background_roles_give_way_to_replies(flags):
+    def nice_of(worker):
+        return {os.getpriority(os.PRIO_PROCESS, thread.id) for thread in worker.threads()}
+
+    with dev(flags) as process:
+        workers = {p.cmdline()[5]: p for p in process.children() if "worker" in p.cmdline()}
+        eventually_sync(lambda: nice_of(workers["enrich"]) == {19}, within=10)
+        eventually_sync(lambda: nice_of(workers["archive"]) == {max(8, process.nice())}, within=10)
+        assert nice_of(workers["sessions"]) == {process.nice()}
+        # Across sessions, Linux would ignore it.
+        assert {os.getsid(child.pid) for child in process.children()} == {os.getsid(process.pid)}
 
 
 @pytest.mark.parametrize("name", ["kafka", "redis", "http"])
