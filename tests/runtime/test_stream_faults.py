@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from aiokafka.errors import GroupCoordinatorNotAvailableError
 
 from pipeline.agents.stream import Outgoing
 from pipeline.local.process import Child
@@ -51,8 +52,11 @@ async def test_nothing_is_lost_through_a_kill_a_freeze_and_a_stop(
         await eventually(committed_all, within=60, every=0.2)
 
     async def both_have_joined():
-        async with admin_client(settings) as admin:
-            (response,) = await admin.describe_consumer_groups([f"{settings.namespace}-role"])
+        try:
+            async with admin_client(settings) as admin:
+                (response,) = await admin.describe_consumer_groups([f"{settings.namespace}-role"])
+        except GroupCoordinatorNotAvailableError:
+            return False  # A new broker has none until the first group asks.
         (group,) = response.to_object()["groups"]
         return group["state"] == "Stable" and len(group["members"]) == 2
 
