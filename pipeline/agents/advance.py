@@ -1,9 +1,9 @@
-"""Takes one session through its share of a batch, and says what must be saved and sent. No I/O."""
+"""Takes sessions through their share of a batch, and says what must be saved and sent. No I/O."""
 
 import bisect
 import logging
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import assert_never
 
 from pipeline.agents import parking
@@ -12,7 +12,7 @@ from pipeline.agents.effects import Conditions, Effects, log_saved
 from pipeline.agents.held import Held
 from pipeline.agents.intake import Arrival, Cause, Input, Wake, dead_letter, our_fault
 from pipeline.context.build import publish
-from pipeline.context.ranking import Hints
+from pipeline.context.ranking import NO_HINTS
 from pipeline.errors import SetupError
 from pipeline.models.enricher import as_bytes
 from pipeline.records.errors import InvalidRecord
@@ -20,7 +20,7 @@ from pipeline.records.internal import Erased, EraseForUser, Forget, Republish, S
 from pipeline.records.jobs import MemoryResult, SummaryResult, VectorResult
 from pipeline.records.outbound import Shortfall
 from pipeline.session import machine
-from pipeline.session.background import keep_vector, request_jobs
+from pipeline.session.background import keep_vectors, request_jobs
 from pipeline.session.cells import changed_cells
 from pipeline.session.state import Changes
 from pipeline.stores.checkpoints import Write
@@ -32,30 +32,29 @@ _PAUSE_AFTER_FAULT_S = 60
 
 def advance(held: Held, inputs: Sequence[Input], given: Conditions) -> Effects:
     """If this raises, `held` is spoilt and must be loaded again."""
-    if held.restoring:
-        return parking.park(held, inputs, given)
-    session, effects = held.session, Effects()
-    for each in inputs:
-        _take(held, each.cause, given, effects)
-    head, changes = session.head, session.changes
-    effects.jobs = request_jobs(session, given.now)
-    held.owes_context |= changes.needs_context or changes.erased
-    held.turn_ids += changes.turn_ids
-    head.wake_at = machine.next_wake(session)
-    cells = {}
-    if changes.cells or changes.positions or (held.owes_context and held.in_redis):
-        head.version = max(head.version + 1, int(given.now * 1e6))
-        _log_changes(held, effects)
-        if held.owes_context:
-            _publish(held, inputs, given, effects)
-        cells = held.extra_cells | changed_cells(session)
-        effects.entries += log_saved(session.id, head.user_id, head.version, head.base, cells)
-    else:
-        held.owes_context = False
-    adds = held.in_redis and not changes.erased
-    effects.write = Write(session.id, head.user_id, cells, head.wake_at, adds, changes.erased_user)
-    held.in_redis, held.extra_cells, session.changes = adds or bool(cells), {}, Changes()
+    effects = Effects()
+    for step in _STEPS:
+        step(held, inputs, given, effects)
     return effects
+
+
+def advance_together(
+    sessions: Iterable[Held], inputs: Mapping[str, Sequence[Input]], given: Conditions
+) -> dict[str, Effects]:
+    """`advance` for many, less those that raise.
+
+    All take one step before any takes the next, which keeps its code in the CPU's caches.
+    """
+    shares = {held.session.id: (held, inputs[held.session.id], Effects()) for held in sessions}
+    for step in _STEPS:
+        for session_id, (held, its_inputs, effects) in list(shares.items()):
+            try:
+                step(held, its_inputs, given, effects)
+            except SetupError:
+                raise
+            except Exception:
+                del shares[session_id]
+    return {session_id: effects for session_id, (_, _, effects) in shares.items()}
 
 
 def advance_around_faults(
@@ -92,8 +91,28 @@ def advance_around_faults(
     effects.refused += refused
     if effects.write and (effects.write.wake_at or later) <= given.now:
         # The fault may be in its timer, which must not fire again at once.
-        effects.write = effects.write._replace(wake_at=later)
+        effects.write.wake_at = later
     return held, effects
+
+
+def _take_inputs(held: Held, inputs: Sequence[Input], given: Conditions, effects: Effects) -> None:
+    if held.restoring:
+        parking.park(held, inputs, given, effects)
+        return
+    for each in inputs:
+        _take(held, each.cause, given, effects)
+    session = held.session
+    head, changes = session.head, session.changes
+    effects.jobs = request_jobs(session, given.now)
+    held.owes_context |= changes.needs_context or changes.erased
+    held.turn_ids += changes.turn_ids
+    head.wake_at = machine.next_wake(session)
+    if changes.cells or changes.positions or (held.owes_context and held.in_redis):
+        head.version = max(head.version + 1, int(given.now * 1e6))
+        changes.cells.add("head")
+        _log_changes(held, effects)
+    else:
+        held.owes_context = False
 
 
 def _take(held: Held, cause: Cause, given: Conditions, effects: Effects) -> None:
@@ -134,7 +153,7 @@ def _take_advice(held: Held, advice: Advice) -> None:
         return
     # The question's vector is its turn's too, which spares enrich half its work.
     if hints.vector_model == session.head.vector_model:
-        keep_vector(session, asked.arrival, hints.vector_model, as_bytes(hints.vector))
+        keep_vectors(session, hints.vector_model, {asked.arrival: as_bytes(hints.vector)})
 
 
 def _log_changes(held: Held, effects: Effects) -> None:
@@ -143,7 +162,7 @@ def _log_changes(held: Held, effects: Effects) -> None:
     if changes.erased:
         user_id = changes.erased_user or ""
         effects.entries.append(Erased(session.id, user_id, head.version, head.erased_until))
-        effects.tombstone, held.advice = True, None
+        effects.tombstone, held.advice, held.logged_pins = True, None, ()
     for each in changes.summaries:
         usage = each.seconds, each.input_tokens, each.output_tokens
         whose = session.id, head.user_id or "", head.version
@@ -153,20 +172,37 @@ def _log_changes(held: Held, effects: Effects) -> None:
 
 def _publish(held: Held, inputs: Sequence[Input], given: Conditions, effects: Effects) -> None:
     session = held.session
+    if held.restoring or not held.owes_context:
+        return
     if session.is_erased:
         effects.tombstone, held.owes_context, held.turn_ids = True, False, []
         return
-    hints = Hints()
+    hints = NO_HINTS
     missed: list[Shortfall] = []
     if query := given.adviser.query(session):
         advice = held.advice
         if advice is None or advice.question.text != query.question.text:
             # It waits once: turns that keep coming must not keep their context from going out.
             has_waited = any(isinstance(each.cause, Advice) for each in inputs)
-            if held.awaits_advice or (given.may_wait() and not has_waited):
+            if held.awaits_advice or (not has_waited and given.may_wait()):
                 effects.query = None if held.awaits_advice else query
                 held.awaits_advice = True
                 return
             advice = no_advice(query)
         _, hints, missed = advice
     effects.publish(held, publish(session, hints, missed), given.now)
+
+
+def _save(held: Held, inputs: Sequence[Input], given: Conditions, effects: Effects) -> None:
+    if held.restoring:
+        return
+    session = held.session
+    head, changes = session.head, session.changes
+    cells = held.extra_cells | changed_cells(session) if changes.cells else {}
+    effects.entries += log_saved(session.id, head.user_id, head.version, head.base, cells)
+    adds = held.in_redis and not changes.erased
+    effects.write = Write(session.id, head.user_id, cells, head.wake_at, adds, changes.erased_user)
+    held.in_redis, held.extra_cells, session.changes = adds or bool(cells), {}, Changes()
+
+
+_STEPS = _take_inputs, _publish, _save

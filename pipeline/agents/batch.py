@@ -4,15 +4,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from typing import TypeVar
 
 from redis.asyncio import Redis
 
-from pipeline.agents.advance import advance, advance_around_faults
+from pipeline.agents.advance import advance_around_faults, advance_together
 from pipeline.agents.advice import AdviceDesk
 from pipeline.agents.effects import Conditions, Effects
 from pipeline.agents.held import Cache, Held, hold, resumed
-from pipeline.agents.intake import Arrival, Input, Intake
+from pipeline.agents.intake import Arrival, Intake
 from pipeline.agents.parking import unpark
 from pipeline.agents.stream import Stream
 from pipeline.errors import SetupError
@@ -67,23 +68,22 @@ class Batch:
         sessions = await self._fetch(cache)
         await self._resume(sessions)
         await self._fetch_users(sessions)
-        places = 0 if behind else self._shop.desk.free_places
+        places = repeat(True, 0 if behind else self._shop.desk.free_places)
         given = Conditions(
             time.time(),
             self._shop.topics.turns,
             self._users,
             self._shop.desk.adviser,
-            lambda: places > 0,
+            lambda: next(places, False),
             self._shop.settings.restore_deadline_ms / 1000,
         )
         outcomes: dict[str, tuple[Held | None, Effects]] = {}
+        advanced = advance_together(filter(None, sessions.values()), self._intake.inputs, given)
         for session_id, held in sessions.items():
-            inputs = self._intake.inputs[session_id]
-            effects = _unless_faulty(partial(advance, held, inputs, given)) if held else None
-            if effects:
-                outcomes[session_id] = held, effects
-                places -= effects.query is not None
+            if session_id in advanced:
+                outcomes[session_id] = held, advanced[session_id]
                 continue
+            inputs = self._intake.inputs[session_id]
             (stored,) = await self._store.load([session_id])
             fresh = partial(self._as_saved, session_id, stored)
             at_once = given._replace(may_wait=lambda: False)
@@ -126,7 +126,8 @@ class Batch:
         user_ids = {
             user_id
             for session_id, held in sessions.items()
-            for user_id in _users_named(self._intake.inputs[session_id])
+            for each in self._intake.inputs[session_id]
+            if isinstance(each.cause, Arrival) and (user_id := each.cause.event.user_id)
             if held is None or held.session.head.user_id != user_id
         }
         if user_ids:
@@ -137,11 +138,6 @@ class Batch:
         held = self._hold(session_id, stored=stored)
         whole = resumed(held, self._staged.get(session_id, {}))
         return whole[0] if whole else held
-
-
-def _users_named(inputs: list[Input]) -> set[str]:
-    arrivals = (each.cause for each in inputs if isinstance(each.cause, Arrival))
-    return {arrival.event.user_id for arrival in arrivals if arrival.event.user_id}
 
 
 def _unless_faulty(attempt: Callable[[], T]) -> T | None:

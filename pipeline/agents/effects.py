@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from pipeline.agents.held import Held
 from pipeline.context.build import Built
@@ -28,12 +28,12 @@ class Conditions(NamedTuple):
     turns_topic: str
     users: Mapping[str, UserHistory]
     adviser: Adviser
-    # Whether one more context may wait for the models.
+    # Whether one more context may wait for the models. A yes uses up one of their places.
     may_wait: Callable[[], bool]
     restore_deadline_s: float
 
 
-class Published(NamedTuple):
+class Published(Struct):
     record: bytes
     turn_ids: list[str]
     degraded: list[Shortfall]
@@ -79,6 +79,8 @@ def log_saved(
 def _context_row(held: Held, built: Built, waited: float | None) -> ContextRow:
     session, context = held.session, built.context
     memory_tokens, summary_tokens, pin_tokens = built.notes.costs
+    new_pins = () if built.notes.pins == held.logged_pins else built.notes.pins
+    held.logged_pins = built.notes.pins
     return ContextRow(
         session_id=session.id,
         user_id=context.user_id or "",
@@ -97,9 +99,9 @@ def _context_row(held: Held, built: Built, waited: float | None) -> ContextRow:
         pin_tokens=pin_tokens,
         recent_tokens=sum([turn.tokens for turn in built.turns]),
         recall_tokens=built.recall_tokens,
-        turn_ids=list({turn.id: None for turn in built.turns}),
+        turn_ids=list(dict.fromkeys([turn.id for turn in built.turns])),
         recalled=context.recalled,
-        pinned=[pin_line(pin) for pin in built.notes.pins],
+        pinned=[pin_line(pin) for pin in new_pins],
         degraded=list(context.degraded),
-        latency_ms=None if waited is None else round(max(waited, 0) * 1000, 2),
+        latency_ms=None if waited is None else round(max(waited, 0) * 100_000) / 100,
     )

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from pipeline.agents.advice import Advice
 from pipeline.session.cells import GONE, Cells, load, mark_all_changed
+from pipeline.session.pins import Pin
 from pipeline.session.rules import Rules
 from pipeline.session.state import Session
 from pipeline.stores.checkpoints import Stored
@@ -46,6 +47,7 @@ class Held:
     oldest_record: float | None = None
     awaits_advice: bool = False
     advice: Advice | None = None
+    logged_pins: tuple[Pin, ...] = ()
 
     @property
     def size(self) -> int:

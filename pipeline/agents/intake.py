@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pipeline.agents.advice import Advice
 from pipeline.agents.ledger import Delivery
@@ -29,7 +30,7 @@ from pipeline.stores.kafka import Topics, home_partition
 _MOST_BYTES_KEPT = 4 * 2**20
 
 
-class Arrival(NamedTuple):
+class Arrival(Struct):
     """A valid record of `chat.turns`."""
 
     event: Event
@@ -38,14 +39,14 @@ class Arrival(NamedTuple):
     key: bytes | None = None
 
 
-class Wake(NamedTuple):
+class Wake(Struct):
     clock: float
 
 
 Cause = Arrival | Result | EraseForUser | Forget | Republish | Wake | Advice
 
 
-class Input(NamedTuple):
+class Input(Struct):
     """`place` orders and names the record while it is parked. What has none is never parked."""
 
     cause: Cause

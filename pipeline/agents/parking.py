@@ -30,10 +30,10 @@ from pipeline.stores.checkpoints import Write
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 10, 300
 
 
-def park(held: Held, inputs: Sequence[Input], given: Conditions) -> Effects:
+def park(held: Held, inputs: Sequence[Input], given: Conditions, effects: Effects) -> None:
     session, restoring, now = held.session, held.restoring, given.now
     assert restoring
-    effects, parked = Effects(), _as_cells(held, inputs)
+    parked = _as_cells(held, inputs)
     held.waiting |= parked
     restoring.version = max(restoring.version + 1, int(now * 1e6))
     if not restoring.token:
@@ -53,7 +53,6 @@ def park(held: Held, inputs: Sequence[Input], given: Conditions) -> Effects:
     cells = {**parked, RESTORING: encode(restoring)}
     effects.write = Write(session.id, None, cells, wake_at, held.in_redis)
     held.in_redis = True
-    return effects
 
 
 def unpark(cells: Iterable[bytes]) -> list[Input]:
@@ -63,7 +62,8 @@ def unpark(cells: Iterable[bytes]) -> list[Input]:
 
 def _as_cells(held: Held, inputs: Sequence[Input]) -> Cells:
     cells = {}
-    for cause, place in inputs:
+    for each in inputs:
+        cause, place = each.cause, each.place
         if isinstance(cause, Arrival):
             cells[WAITING + place] = pack(Forwarded(held.session.id, cause.origin, cause.record))
         elif place and not isinstance(cause, Wake | Advice):
@@ -73,7 +73,8 @@ def _as_cells(held: Held, inputs: Sequence[Input]) -> Cells:
 
 def _show_waiting(held: Held, inputs: Sequence[Input], given: Conditions) -> None:
     session = held.session
-    for cause, _ in (*unpark(islice(held.waiting.values(), held.shown, None)), *inputs):
+    for each in (*unpark(islice(held.waiting.values(), held.shown, None)), *inputs):
+        cause = each.cause
         if isinstance(cause, Wake):
             machine.pass_time(session, cause.clock - session.head.skew)
         elif isinstance(cause, Arrival):

@@ -1,15 +1,15 @@
 """Builds a session's context."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from pipeline.context.anthropic_format import anthropic_request
 from pipeline.context.fitting import fit, total, within_bytes
 from pipeline.context.messages import to_messages
 from pipeline.context.openai_format import openai_request
-from pipeline.context.ranking import Hints
+from pipeline.context.ranking import NO_HINTS, Hints
 from pipeline.context.recall import Recall, question_of, recall
 from pipeline.context.window import window_of
 from pipeline.records.limits import CONTEXT_BYTES
@@ -21,12 +21,11 @@ from pipeline.session.state import Notes, Session, with_pins_of
 from pipeline.session.turn import Turn
 
 _REQUESTS = {"anthropic": anthropic_request, "openai": openai_request}
-_NO_HINTS = Hints()
 _IMAGE_BYTES = 900_000
 _encode = msgspec.json.Encoder().encode
 
 
-class Built(NamedTuple):
+class Built(Struct):
     context: Context
     encoded: bytes
     turns: list[Turn]
@@ -34,7 +33,7 @@ class Built(NamedTuple):
     recall_tokens: int
 
 
-def build(session: Session, hints: Hints = _NO_HINTS, missed: Sequence[Shortfall] = ()) -> Built:
+def build(session: Session, hints: Hints = NO_HINTS, missed: Sequence[Shortfall] = ()) -> Built:
     """The context at `session.head.version`. `missed` is what the caller could not get in time."""
     room, image_bytes = session.room, _IMAGE_BYTES
     while True:
@@ -47,7 +46,7 @@ def build(session: Session, hints: Hints = _NO_HINTS, missed: Sequence[Shortfall
         room, image_bytes = (room, image_bytes // 2) if has_images else (room // 2, 0)
 
 
-def publish(session: Session, hints: Hints = _NO_HINTS, missed: Sequence[Shortfall] = ()) -> Built:
+def publish(session: Session, hints: Hints = NO_HINTS, missed: Sequence[Shortfall] = ()) -> Built:
     """`build`, for a context that a responder will report its usage of."""
     built = build(session, hints, missed)
     if built.context.reply_to and not session.rules.tokenizer:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.records.content import Image, ToolCall, ToolResult, plain
@@ -15,7 +16,7 @@ _LONGEST_ID = 40
 Part = str | Image | ToolCall | ToolResult
 
 
-class Message(NamedTuple):
+class Message(Struct):
     role: Literal["user", "assistant"]
     parts: list[Part]
 

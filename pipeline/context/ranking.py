@@ -4,6 +4,7 @@ A turn's score is the log odds that it holds what is asked for, less the log of 
 weights are rounded from a fit to questions about long chats: see docs/quality.md.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from pipeline.session.postings import Matches
 from pipeline.session.state import Session
 from pipeline.session.terms import terms
 from pipeline.session.turn import Turn
+from pipeline.session.vectors import Vectors
 
 Scores = NDArray[np.float64]
 
@@ -28,12 +30,14 @@ _TELLS_WHEN = 1.9
 _RESUMED_TOPIC = 2.0
 # What a turn passes to the two before and after it: an answer seldom repeats its question's words.
 _SPREAD = np.array([0.08, 0.14, 0.0, 0.38, 0.25])
+_SPREAD_BACKWARDS = _SPREAD[::-1].copy()
 _SAME_DAY = 0.75
 # Turns longer than this tend to name their own subject, and need their neighbours less.
 _SHORT_TURN_TOKENS = 38
 
 # The best turn of each of several passages goes first, so that one passage cannot take all.
 _PASSAGE_REACH = 6
+_NO_PASSAGE = np.full(_PASSAGE_REACH, -np.inf)
 _TOKENS_PER_PASSAGE = 100
 _LEADS_PASSAGE = 1.5
 _TOKENS_PER_CANDIDATE = 16
@@ -48,7 +52,7 @@ _MORE_PER_WORD, _MOST_WORDS_COUNTED = 0.04, 30
 _WEAKEST_SHARE_OF_BEST = 0.1
 
 _MOST_TERMS = 256
-_ASKS_WHEN = ("When ", "when did", "when was", "ow long", "什么时候", "哪天", "几号")
+_ASKS_WHEN = re.compile("When |when did|when was|ow long|什么时候|哪天|几号")
 
 
 class Closeness(NamedTuple):
@@ -70,14 +74,14 @@ class Hints(NamedTuple):
     closeness: Closeness | None = None
 
 
-def closeness(question: NDArray[np.float32], vectors: dict[int, bytes]) -> Closeness:
-    """`vectors` are rows of signed bytes, by arrival."""
-    rows = np.frombuffer(b"".join(vectors.values()), np.int8).reshape(len(vectors), -1)
-    matrix = rows.astype(np.float32)
+NO_HINTS = Hints()
+
+
+def closeness(question: NDArray[np.float32], vectors: Vectors) -> Closeness:
+    arrivals, matrix = vectors.arrivals, vectors.rows.astype(np.float32)
     cosines = matrix @ question / np.sqrt(np.maximum(np.einsum("ij,ij->i", matrix, matrix), 1))
-    first = min(vectors) - 1
-    by_arrival = np.zeros(max(vectors) - first + 2)
-    arrivals = np.fromiter(vectors, np.int64, len(vectors))
+    first = int(arrivals[0]) - 1
+    by_arrival = np.zeros(arrivals[-1] - first + 2)
     by_arrival[arrivals - first] = (cosines - cosines.mean()) / max(cosines.std(), 0.05)
     return Closeness(by_arrival, first, float(cosines.max()))
 
@@ -102,7 +106,7 @@ def rank(session: Session, question: Turn, hints: Hints, room: int) -> list[int]
     priors = index.priors if in_month is None else index.priors + in_month
     if len(named) == 1:
         priors = priors + _NAMED_SPEAKER * (index.speakers == index.speaker_numbers[named[0]])
-    if any(words in text for words in _ASKS_WHEN):
+    if _ASKS_WHEN.search(text):
         priors = priors + _TELLS_WHEN * index.tells_time
 
     scores = bearing + priors
@@ -118,6 +122,8 @@ def rank(session: Session, question: Turn, hints: Hints, room: int) -> list[int]
 def _subject(question: Turn, named: list[str]) -> list[str]:
     """A speaker's name says whose turns to look at. Those that hold the name are the others'."""
     wanted = dict.fromkeys(question.terms[-_MOST_TERMS:])
+    if not named:
+        return list(wanted)
     names = {term for name in named for term in terms(name)}
     return [term for term in wanted if term not in names] or list(wanted)
 
@@ -142,7 +148,7 @@ def _alikeness(index: Index, matches: Matches | None, hints: Hints) -> Scores:
 
 def _lent_by_others(index: Index, alike: Scores) -> Scores:
     trust = _SHORT_TURN_TOKENS / max(index.typical_price, _SHORT_TURN_TOKENS)
-    lent: Scores = np.convolve(alike, trust * _SPREAD)[2:-2]
+    lent: Scores = np.correlate(alike, trust * _SPREAD_BACKWARDS, "full")[2:-2]
     if len(index.day_numbers) > 1:
         best_of_day = np.zeros(len(index.day_numbers))
         np.maximum.at(best_of_day, index.days, alike)
@@ -167,13 +173,12 @@ def _resumed_topic(session: Session) -> int | None:
 
 def _passage_leaders(scores: Scores) -> NDArray[np.intp]:
     """The turns that no turn within reach outscores."""
-    best = np.full(len(scores) + 2 * _PASSAGE_REACH, -np.inf)
-    best[_PASSAGE_REACH:-_PASSAGE_REACH] = scores
-    # Each pass about doubles the stretch that an entry is the best of.
-    width = 1
-    while step := min(width, 2 * _PASSAGE_REACH + 1 - width):
-        best, width = np.maximum(best[:-step], best[step:]), width + step
-    return (scores >= best).nonzero()[0]
+    padded = np.concatenate([_NO_PASSAGE, scores, _NO_PASSAGE])
+    # Each row is the one above, shifted by a turn. `sliding_window_view` costs ten times this.
+    shape = 2 * _PASSAGE_REACH + 1, len(scores)
+    shifts: Scores = np.ndarray(shape, padded.dtype, padded, strides=padded.strides * 2)
+    leaders: NDArray[np.intp] = (scores >= np.maximum.reduce(shifts)).nonzero()[0]
+    return leaders
 
 
 def _best(scores: Scores, most: int) -> NDArray[np.intp]:

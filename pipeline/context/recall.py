@@ -1,7 +1,8 @@
 """Writes the block of recalled turns: dated, in time order, and within the room that is left."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pipeline.context.ranking import Hints, rank
 from pipeline.session.clipping import clip
@@ -19,7 +20,7 @@ _LEAST_USEFUL_TOKENS = 12
 _ALWAYS_WHOLE_TOKENS = 100
 
 
-class Recall(NamedTuple):
+class Recall(Struct):
     block: str = ""
     turn_ids: Sequence[str] = ()
     tokens: int = 0

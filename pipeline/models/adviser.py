@@ -11,6 +11,7 @@ from pipeline.session.background import EMBEDDED_CHARACTERS
 from pipeline.session.placement import due
 from pipeline.session.state import Session
 from pipeline.session.turn import Turn
+from pipeline.session.vectors import NO_VECTORS, Vectors
 from pipeline.settings import Settings
 
 _ATTENTION_CANDIDATES = 16
@@ -22,7 +23,7 @@ class Query(NamedTuple):
     """Holds nothing that changes, so that another thread can read it."""
 
     question: Turn
-    vectors: dict[int, bytes]
+    vectors: Vectors
     candidates: list[Turn]
 
     @property
@@ -52,7 +53,7 @@ class Adviser:
         if question is None or not question.terms:
             return None
         comparable = session.head.vector_model == self._embedder.name
-        vectors = session.vectors.copy() if comparable else {}
+        vectors = session.vectors if comparable else NO_VECTORS
         candidates = self._candidates(session, question) if self._ranker else []
         return Query(question, vectors, candidates) if vectors or candidates else None
 

@@ -78,6 +78,7 @@ class ContextRow(Row, tag="context"):
     recall_tokens: int
     turn_ids: list[str]
     recalled: list[str]
+    # Empty while they are those of the session's last row, or the log would grow with them.
     pinned: list[str]
     degraded: list[str]
     latency_ms: float | None

@@ -22,6 +22,7 @@ from pipeline.session.notes import fit_summary, summary_size
 from pipeline.session.pins import Pin, pin_line
 from pipeline.session.state import JobKind, Pending, Session, Summary, with_pins_of
 from pipeline.session.turn import Turn
+from pipeline.session.vectors import NO_VECTORS
 
 _LINE_CHARACTERS = 4000
 _JOB_CHARACTERS = 60_000
@@ -93,14 +94,15 @@ def pinned_facts(session: Session) -> list[str]:
     return [pin_line(pin) for pin in _pins_to_remember(session)]
 
 
-def keep_vector(session: Session, arrival: int, model: str, row: bytes) -> None:
+def keep_vectors(session: Session, model: str, rows: dict[int, bytes]) -> None:
+    """`rows` are by their turns' `arrival`."""
     head = session.head
     if model != head.vector_model:
         # Vectors of two models cannot be compared, so the older ones are made again.
         session.changes.cells.update(f"vector:{old}" for old in session.vectors)
-        session.vectors, head.vector_model, head.vectorised = {}, model, 0
-    session.vectors[arrival] = row
-    session.changes.cells.update(("head", f"vector:{arrival}"))
+        session.vectors, head.vector_model, head.vectorised = NO_VECTORS, model, 0
+    session.vectors = session.vectors.plus(rows)
+    session.changes.cells.update(["head", *(f"vector:{arrival}" for arrival in rows)])
 
 
 def _pins_to_remember(session: Session) -> list[Pin]:
@@ -211,7 +213,7 @@ def _take_summary(session: Session, result: SummaryResult) -> None:
 def _take_vectors(session: Session, result: VectorResult) -> None:
     covered = session.between(result.through - _VECTORS_PER_JOB, result.through)
     held = {turn.arrival for turn in covered}
-    for arrival, row in zip(result.arrivals, result.rows, strict=True):
-        if arrival in held:
-            keep_vector(session, arrival, result.model, row)
+    made = zip(result.arrivals, result.rows, strict=True)
+    if rows := {arrival: row for arrival, row in made if arrival in held}:
+        keep_vectors(session, result.model, rows)
     session.head.pending.pop("vectors", None)

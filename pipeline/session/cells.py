@@ -61,9 +61,10 @@ def load(session_id: str, rules: Rules, cells: Mapping[str, bytes]) -> Session:
         raise SetupError("A session was stored by a later release of Turnstream than this one.")
     session.head = decode_head(cells["head"])
     for name, value in cells.items():
-        if value != GONE and not name.startswith("turn:"):
+        if value != GONE and not name.startswith(("turn:", "vector:")):
             _restore(session, name, value)
     _restore_turns(session, cells)
+    _restore_vectors(session, cells)
     if session.head.tokenizer != rules.tokenizer and session.turns:
         _price_again(session)
     return session
@@ -88,8 +89,6 @@ def _value(session: Session, name: str) -> object:
 def _restore(session: Session, name: str, value: bytes) -> None:
     kind, _, key = name.partition(":")
     match kind:
-        case "vector":
-            session.vectors[int(key)] = _decode_vector(value)
         case "memory":
             session.memory[key] = decode_contribution(value)
         case "settings":
@@ -119,8 +118,12 @@ def _restore_turns(session: Session, cells: Mapping[str, bytes]) -> None:
         session.weight += weigh(turn)
         for turn_id in turn.ids():
             session.positions[turn_id] = at
-    for arrival in session.vectors.keys() - {turn.arrival for turn in session.turns}:
-        del session.vectors[arrival]
+
+
+def _restore_vectors(session: Session, cells: Mapping[str, bytes]) -> None:
+    stored = {turn.arrival: cells.get(f"vector:{turn.arrival}", GONE) for turn in session.turns}
+    rows = {arrival: _decode_vector(cell) for arrival, cell in stored.items() if cell != GONE}
+    session.vectors = session.vectors.plus(rows)
 
 
 def _price_again(session: Session) -> None:

@@ -50,7 +50,7 @@ class Index:
     postings: Postings = NO_POSTINGS
     # For each turn
     priors: NDArray[np.float64] = field(default_factory=partial(np.empty, 0))
-    tells_time: Integers = field(default_factory=_no_integers)
+    tells_time: NDArray[np.bool] = field(default_factory=lambda: np.empty(0, np.bool))
     arrivals: Integers = field(default_factory=_no_integers)
     days: Integers = field(default_factory=_no_integers)
     speakers: Integers = field(default_factory=_no_integers)

@@ -3,10 +3,12 @@
 Nothing in them changes between compactions, which is what keeps the cached prefix stable.
 """
 
+from functools import cache
+
 from pipeline.session.clipping import clip
 from pipeline.session.memory import merged
 from pipeline.session.pins import Pin, choose_pins, pin_line
-from pipeline.session.pricing import FRAME_TOKENS, price_text
+from pipeline.session.pricing import FRAME_TOKENS, Count, price_text
 from pipeline.session.quoting import escape, quote
 from pipeline.session.state import Notes, Session
 
@@ -54,9 +56,11 @@ def fit_summary(session: Session, text: str) -> str:
     if not text or room < _LEAST_USEFUL_TOKENS:
         return ""
     text = escape(text)
-    while "\n" in text and count(text) > room:
+    while price_text(text, count) > room:
+        if "\n" not in text:
+            return clip(text, room, count)
         text = text.partition("\n")[2]
-    return clip(text, room, count)
+    return text
 
 
 def _summary_room(session: Session) -> int:
@@ -64,7 +68,12 @@ def _summary_room(session: Session) -> int:
 
 
 def _room(session: Session, share: float, source: str) -> int:
-    return int(session.room * share) - session.rules.count(quote(source, "")) - FRAME_TOKENS
+    return int(session.room * share) - _markup_price(source, session.rules.count)
+
+
+@cache
+def _markup_price(source: str, count: Count) -> int:
+    return count(quote(source, "")) + FRAME_TOKENS
 
 
 def _memory_text(session: Session) -> str:

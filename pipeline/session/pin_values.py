@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pipeline.session.pin_labels import Label, label_asked, label_before
 
-_MAY_HOLD_CODE = re.compile(r"[0-9０-９@]|[A-Z][A-Z][A-Z-]{2}")
+_MAY_HOLD_CODE = re.compile(r"[0-9０-９@A-Z](?:(?<![A-Z])|[A-Z][A-Z-]{2})")
 _CANDIDATE = re.compile(
     r"""(?<![A-Za-z0-9_])(?:
      (?P<link>https?://[!-~]{1,2000})
@@ -74,7 +74,7 @@ _CHINESE_TIERS = (
     r"(?:(?:黄金|白金|铂金|钻石|白银|青铜|黑金|黑钻|至尊|[金银黑钻])卡?"
     r"|普通|高级|超级|plus|(?:88|s)?vip\d?|v\d)"
 )
-_MAY_HOLD_LEVEL = ("member", "tier", "status", "level", "vip", "会员", "等级", "卡", "用户")
+_MAY_HOLD_LEVEL = re.compile("member|tier|status|level|vip|会员|等级|卡|用户")
 _LEVEL = re.compile(
     rf"""(?:\b(?:i['’]?m|i\ am|you['’]re|you\ are|as|(?:i|you)\ have|been
             |(?:up|down)graded\ to|my|your)
@@ -103,6 +103,11 @@ class Value(NamedTuple):
     label: str
     kind: str
     named: bool  # Its shape or the words around it leave no doubt that it is an identifier.
+
+
+def may_hold_value(text: str) -> bool:
+    """Most turns hold none, and this is the quick way to know."""
+    return bool("{" in text or _MAY_HOLD_CODE.search(text) or _MAY_HOLD_LEVEL.search(text.lower()))
 
 
 def identifiers(text: str, asked: str) -> Iterator[Value]:
@@ -221,8 +226,7 @@ def _value(match: re.Match[str], start: int, kind: str, label: Label | None) -> 
 
 def levels(text: str) -> Iterator[Value]:
     """The customer's own membership level, as opposed to talk about levels in general."""
-    lowered = text.lower()
-    if any(word in lowered for word in _MAY_HOLD_LEVEL):
+    if _MAY_HOLD_LEVEL.search(text.lower()):
         for match in _LEVEL.finditer(text):
             start, end = match.span(match.lastgroup or 0)
             yield Value(start, end, "membership", "level", named=True)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pipeline.session.pin_corrections import is_replacement, is_withdrawn
 from pipeline.session.pin_labels import label_before
-from pipeline.session.pin_values import Value, identifiers, json_fragments, levels
+from pipeline.session.pin_values import Value, identifiers, json_fragments, levels, may_hold_value
 from pipeline.speech.numbers import join_dictated
 
 MOST_PINS = 64
@@ -55,6 +55,8 @@ def find_pins(
     text = _both_ends(text)
     if spoken:
         text = join_dictated(text)
+    if not (patterns or may_hold_value(text)):
+        return []
     most = MOST_PER_TURN if role in _AUTHORITY else MOST_PER_TOOL_RESULT
     values = _values(text, asked if role == "user" else "", patterns, most)
     listing = len(values) > _LISTING

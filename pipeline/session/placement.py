@@ -35,8 +35,12 @@ def position_of_answer(session: Session, turn: Turn) -> int | None:
 def awaited(session: Session) -> Turn | None:
     """The newest turn with no answer after it."""
     turns = islice(reversed(session.turns), _REACH)
-    newest = next((turn for turn in turns if turn.visible or turn.role == "assistant"), None)
-    if newest is None or newest.role == "assistant":
+    for newest in turns:
+        if newest.role == "assistant":
+            return None
+        if newest.visible:
+            break
+    else:
         return None
     # A result sits right after its call, so the last turn need not be the last to have come.
     for turn in islice(turns, _LONGEST_UNANSWERED_RUN):

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
@@ -23,7 +23,7 @@ _SATURATION, _LENGTH_WEIGHT = 1.2, 0.4
 _LEAST_USUAL_LENGTH = 8
 
 
-class Matches(NamedTuple):
+class Matches(Struct):
     scores: NDArray[np.float64]
     best: float
     # What a turn would score with every term of the question, and with one term that only it has.

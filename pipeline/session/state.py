@@ -24,6 +24,7 @@ from pipeline.session.memory import Contribution
 from pipeline.session.pins import Pin, merge_pins
 from pipeline.session.rules import Rules
 from pipeline.session.turn import Turn
+from pipeline.session.vectors import NO_VECTORS, Vectors
 
 JobKind = Literal["summary", "vectors", "memory"]
 
@@ -127,8 +128,7 @@ class Session:
     overrides: Overrides = field(default_factory=Overrides)
     turns: list[Turn] = field(default_factory=list)
     summary: Summary = field(default_factory=Summary)
-    # By the turn's `arrival`.
-    vectors: dict[int, bytes] = field(default_factory=dict)
+    vectors: Vectors = field(default_factory=lambda: NO_VECTORS)
     # From turns before `base`.
     retired_pins: list[Pin] = field(default_factory=list)
     # What the user's earlier sessions gave this one, and what it gives to later ones.
@@ -191,9 +191,9 @@ class Session:
     def splice(self, position: int, removed: int, added: Sequence[Turn]) -> None:
         """Put `added` in place of `removed` turns, and void all that was made from those."""
         head, first = self.head, position - self.head.base
-        for turn in self.turns[first : first + removed]:
-            self._let_go(turn)
-            head.history_tokens -= turn.tokens
+        if replaced := self.turns[first : first + removed]:
+            self._let_go(replaced)
+            head.history_tokens -= sum(turn.tokens for turn in replaced)
         self.turns[first : first + removed] = added
         for turn in added:
             self.weight += weigh(turn)
@@ -214,8 +214,7 @@ class Session:
         """Stop holding the turns before `end`. Their pins and their summary stay."""
         head, leaving = self.head, self.between(0, end)
         self.retired_pins = with_pins_of(leaving, self.retired_pins)
-        for turn in leaving:
-            self._let_go(turn)
+        self._let_go(leaving)
         del self.turns[: len(leaving)]
         self.changes.positions.update(range(head.base, end))
         self.changes.cells.update(("pins", "summary"))
@@ -231,15 +230,17 @@ class Session:
         twin = copy.copy(self)
         twin.head, twin.changes = copy.deepcopy(self.head), Changes()
         twin.turns, twin.positions = self.turns.copy(), self.positions.copy()
-        twin.vectors, twin.memory = self.vectors.copy(), self.memory.copy()
+        twin.memory = self.memory.copy()
         return twin
 
-    def _let_go(self, turn: Turn) -> None:
-        self.weight -= weigh(turn)
-        for turn_id in turn.ids():
-            self.positions.pop(turn_id, None)
-        if self.vectors.pop(turn.arrival, None):
-            self.changes.cells.add(f"vector:{turn.arrival}")
+    def _let_go(self, turns: list[Turn]) -> None:
+        for turn in turns:
+            self.weight -= weigh(turn)
+            for turn_id in turn.ids():
+                self.positions.pop(turn_id, None)
+        if embedded := [turn.arrival for turn in turns if turn.arrival in self.vectors]:
+            self.vectors = self.vectors.without(embedded)
+            self.changes.cells.update(f"vector:{arrival}" for arrival in embedded)
 
     def _void_from(self, position: int, removed: int, shift: int) -> None:
         head = self.head

@@ -2,10 +2,12 @@
 
 import re
 from functools import lru_cache
+from operator import add
 
 import Stemmer
 
 _TOKEN = re.compile(r"([\u3400-\u9fff]+)|([^\W_\u3400-\u9fff]+)")
+_SIGNS_TO_SPACES = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))
 _STOP_WORDS = frozenset(
     """a about after again all also am an and any are as at be because been before being both but by
     can could d did do does doing don for from had has have having he her here hers him his how i if
@@ -15,6 +17,7 @@ _STOP_WORDS = frozenset(
     will with would yeah yes you your""".split()  # noqa: SIM905
 )
 _PARTICLES = re.compile("[的了吗呢吧啊呀哦嗯嘛啦哈我你您他她它们]")
+_LONGEST_WORD = 40
 _stemmer = Stemmer.Stemmer("english", 0)
 
 
@@ -25,15 +28,14 @@ def _stem(word: str) -> str:
 
 def terms(text: str) -> list[str]:
     """Stems of the words that carry meaning, and overlapping pairs of Chinese characters."""
+    text = text.lower()
+    if text.isascii():
+        words = text.encode().translate(_SIGNS_TO_SPACES).decode().split()
+        return [stem for word in words if (stem := _stem(word[:_LONGEST_WORD]))]
     found: list[str] = []
-    for chinese, word in _TOKEN.findall(text.lower()):
-        if word:
-            if stem := _stem(word[:40]):
-                found.append(stem)
-            continue
-        for run in _PARTICLES.split(chinese):
-            if len(run) == 1:
-                found.append(run)
-            else:
-                found.extend(run[i : i + 2] for i in range(len(run) - 1))
+    for chinese, word in _TOKEN.findall(_PARTICLES.sub(" ", text)):
+        if len(chinese) > 1:
+            found += map(add, chinese, chinese[1:])
+        elif term := chinese or _stem(word[:_LONGEST_WORD]):
+            found.append(term)
     return found

@@ -1,6 +1,7 @@
 """The words that show what a turn does, whatever it is about, and the subjects of any help desk."""
 
 import re
+from itertools import chain, pairwise
 
 from pipeline.session.terms import terms
 
@@ -63,6 +64,10 @@ _CUES_OF: dict[str, list[str]] = {}
 for _cue, _phrases in _CUES.items():
     for _phrase in _phrases.split():
         _CUES_OF.setdefault(_phrase, []).append(_cue)
+_CUES_BY_WORDS = {
+    tuple(phrase.split("_")) if "_" in phrase else phrase: names
+    for phrase, names in _CUES_OF.items()
+}
 _CHINESE = sorted((phrase for phrase in _CUES_OF if not phrase.isascii()), key=len, reverse=True)
 # The look-ahead spares most characters the whole list.
 _STARTS = "".join(sorted({phrase[0] for phrase in _CHINESE}))
@@ -83,7 +88,8 @@ _SUBJECTS = {
     "billing": "bill billing overcharged 账单 扣费 扣款",
     "subscription": "subscription unsubscribe 订阅 续费",
 }
-SUBJECT_OF = {term: subject for subject, words in _SUBJECTS.items() for term in terms(words)}
+TERMS_OF = {subject: terms(words) for subject, words in _SUBJECTS.items()}
+SUBJECT_OF = {term: subject for subject, its_terms in TERMS_OF.items() for term in its_terms}
 
 # What is asked for follows its verb in English, and ends its phrase in Chinese.
 _OBJECT = re.compile(
@@ -123,12 +129,6 @@ def objects(text: str) -> set[str]:
 
 def cues(text: str) -> set[str]:
     """The names of the cues in a text."""
-    found: set[str] = set()
-    previous = ""
-    for token in _TOKEN.findall(text.lower().replace("’", "'")):
-        if token in _CUES_OF:
-            found.update(_CUES_OF[token])
-        if (pair := f"{previous}_{token}") in _CUES_OF:
-            found.update(_CUES_OF[pair])
-        previous = token
-    return found
+    words = _TOKEN.findall(text.lower().replace("’", "'"))
+    phrases = chain(words, pairwise(words))
+    return set().union(*filter(None, map(_CUES_BY_WORDS.get, phrases)))

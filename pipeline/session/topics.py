@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from importlib.resources import files
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Protocol
 
 import msgspec
@@ -17,6 +17,7 @@ import msgspec
 from pipeline.session.topic_cues import (
     CUE_TERMS,
     SUBJECT_OF,
+    TERMS_OF,
     announces_change,
     asks_for_detail,
     cues,
@@ -66,7 +67,7 @@ def changes_topic(turn: Said, recent: Sequence[Said]) -> bool:
     if found.get("announced") or found.get("swaps_subject"):
         return True
     weights = _WEIGHTS[language(turn.text)]
-    return sum(weights.get(name, 0) * value for name, value in found.items()) > 0
+    return sum([weights.get(name, 0) * value for name, value in found.items() if value]) > 0
 
 
 def resumed_topic(
@@ -80,14 +81,14 @@ def resumed_topic(
     """
     content = _content(turn)
     subjects = _subjects(content)
-    wanted = content | {term for term, subject in SUBJECT_OF.items() if subject in subjects}
+    wanted = content.union(*[TERMS_OF[subject] for subject in subjects])
     shared: dict[int, set[str]] = {}
     for topic, term in topics_using(list(wanted)):
         shared.setdefault(topic, set()).add(SUBJECT_OF.get(term, term))
     for said in earlier:
         if said.role != "tool" and (common := wanted.intersection(said.terms[:_TERMS])):
             shared.setdefault(said.topic, set()).update(SUBJECT_OF.get(t, t) for t in common)
-    spread = Counter(term for common in shared.values() for term in common)
+    spread = Counter(chain.from_iterable(shared.values()))
     if earlier:
         shared.pop(earlier[-1].topic, None)
 
@@ -190,7 +191,7 @@ def _preface_and_point(text: str) -> tuple[set[str], set[str]]:
 
 
 def _content(said: Said) -> set[str]:
-    return {term for term in said.terms[:_TERMS] if term not in CUE_TERMS and not term.isdigit()}
+    return set(filterfalse(str.isdigit, said.terms[:_TERMS])) - CUE_TERMS
 
 
 def _shared(content: set[str], turns: Sequence[Said]) -> set[str]:

@@ -104,6 +104,28 @@ def test_a_context_shows_a_tool_call_with_its_result(warehouse):
     assert warehouse.rows("SELECT * FROM context_parts(session_id = 's', version = 1)") == []
 
 
+def test_pins_are_logged_when_they_change_and_found_for_every_context(warehouse):
+    log = Log()
+    for life in range(2):
+        log.user("s", "My order is QX-70418.")
+        log.small_talk("s", 14)
+        log.user("s", "Call me on 555-010-2345.")
+        log.small_talk("s", 14)
+        if not life:
+            log.send("s", type="erase")
+            log.contexts.clear()
+    log.send("s", type="configure", strategy="window")
+    log.send("s", type="configure", strategy="hybrid")
+    warehouse.take(log.entries)
+    order, phone = "order: QX-70418", "phone: 555-010-2345"
+    logged = warehouse.column("SELECT pinned FROM pins ORDER BY version")
+    assert logged == [[order], [order, phone], [order, phone]]
+    for context in log.contexts["s"][20::4] + log.contexts["s"][-2:]:
+        parts = f"context_parts(session_id = 's', version = {context['version']})"
+        shown = [line for line in (order, phone) if line in str(context["request"])]
+        assert warehouse.column(f"SELECT text FROM {parts} WHERE part = 'pinned'") == shown
+
+
 def test_removed_is_only_what_cleaning_took(warehouse):
     log = Log()
     log.user("a", "Uh, [noise] the the blue one, um, please.", **SPOKEN)

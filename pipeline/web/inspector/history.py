@@ -51,21 +51,26 @@ def published(queries: Queries, session_id: str, version: int) -> Row | None:
     given = {"session": session_id, "version": version or _last_request(queries, session_id)}
     columns = (
         "version, strategy, budget, tokens, history_tokens, history_turns, turn_ids, recalled, "
-        "pinned, degraded"
+        "degraded"
     )
     query = f"""
         SELECT reply_to, [memory_tokens, summary_tokens, pin_tokens, recent_tokens, recall_tokens],
-            summary_tokens, {columns}
+            summary_tokens, pin_tokens, {columns}
         FROM context_rows WHERE {_SESSION} AND version = {{version:UInt64}} LIMIT 1"""
     if not (rows := queries.rows(query, given)):
         return None
-    reply_to, parts, has_summary, *rest = rows[0]
-    seen = Seen(parts=parts, **_named(columns, [rest])[0])
+    reply_to, parts, has_summary, has_pins, *rest = rows[0]
+    seen = Seen(parts=parts, pinned=[], **_named(columns, [rest])[0])
     if has_summary:
         query = f"""
             SELECT text, through FROM summaries WHERE {_SESSION} AND version <= {{version:UInt64}}
             ORDER BY version DESC, through DESC LIMIT 1"""
         seen.summary, seen.summarised = next(iter(queries.rows(query, given)), ("", 0))
+    if has_pins:
+        query = f"""
+            SELECT pinned FROM pins WHERE {_SESSION} AND version <= {{version:UInt64}}
+            ORDER BY version DESC LIMIT 1"""
+        (seen.pinned,) = next(iter(queries.rows(query, given)), ([],))
     if reply_to:
         query = f"""
             SELECT {_clipped("text")} FROM turns WHERE {_SESSION} AND turn_id = {{turn:String}}"""
