@@ -232,6 +232,8 @@ class BatchConsumer(driver.Consumer):
             if tenure and not tenure.ledger.full and (batch := _take_batch(fetcher)):
                 tenure.ledger.lend(batch)
                 return batch
+            # Only now, so that one fetch brings all that came while the role was busy.
+            fetcher._notify(fetcher._wait_consume_future)
             self._waiter = fetcher._create_fetch_waiter()
             await self._waiter
 
@@ -273,8 +275,6 @@ def _take_batch(fetcher: Any) -> list[Delivery]:
                     fetcher._records[source] = fetched
                     break
             fetched._update_position()
-        if source not in fetcher._records:
-            fetcher._notify(fetcher._wait_consume_future)
     return batch
 
 

@@ -22,10 +22,9 @@ class _Record(Struct, array_like=True):
 
 
 class Outbox(Struct):
-    """Contexts are large and can be built again, so `owed` holds only their sessions' ids."""
+    """It holds no contexts, which are large and can be built again."""
 
     records: list[_Record] = []
-    owed: list[str] = []
 
     def add_jobs(self, topics: Topics, jobs: Iterable[Job]) -> None:
         self.records += [_Record(topics.jobs, job.session_id, None, Raw(pack(job))) for job in jobs]
@@ -49,11 +48,11 @@ class Outbox(Struct):
         ]
 
     def dump(self) -> str:
-        return encode(self).decode() if self.records or self.owed else ""
+        return encode(self).decode() if self.records else ""
 
     @classmethod
     def load(cls, saved: bytes) -> "Outbox":
-        return msgspec.json.decode(saved, type=cls) if saved else cls()
+        return msgspec.json.decode(saved, type=cls)
 
 
 def _groups(entries: list[Entry]) -> Iterator[list[Raw]]:

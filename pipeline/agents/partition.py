@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
+import msgspec
+
 from pipeline.agents.advice import Advice
 from pipeline.agents.batch import Batch, Workshop
 from pipeline.agents.effects import Effects
@@ -16,7 +18,7 @@ from pipeline.agents.held import Cache, Held
 from pipeline.agents.intake import Input, Intake, Wake, sort
 from pipeline.agents.outbox import Outbox
 from pipeline.agents.stream import Delivery, Outgoing
-from pipeline.records.internal import CensusRequest, Entry, Republish, encode, pack
+from pipeline.records.internal import CensusRequest, Entry, Republish, RestoreRequest, encode, pack
 from pipeline.records.outbound import TURNS_HEADER
 from pipeline.stores.checkpoints import Checkpoints, DataLostError, FencedError
 from pipeline.web import metrics
@@ -27,6 +29,8 @@ _BATCH_RECORDS = 500
 # With this many records waiting, no context waits for a model.
 _BEHIND = 100
 _AUDIT_S = 1.0
+# Log rows and jobs gather for this long, since each send costs Kafka far more than a record does.
+_GATHER_S = 0.1
 _LAGGING_POLL_S = 0.05
 # Less than the time in which the group could have given the partition to another worker.
 _SLOW_S = 2.0
@@ -42,6 +46,7 @@ class Partition:
         self.cache = Cache(most_bytes)
         self.queue: deque[Delivery] = deque()
         self.claimed = False
+        self.all_saved = asyncio.Event()
         self._shop, self._number, self._on_loss = shop, number, on_loss
         self._store = Checkpoints(shop.redis, shop.patience, shop.settings, number)
         self._sources = {"turns": shop.topics.turns, "inbox": shop.topics.inbox}
@@ -51,12 +56,21 @@ class Partition:
         self._record_time = 0.0
         self._audit_at = 0.0
         self._outbox_saved = False
+        # What Redis has and Kafka has not, and the records that it came of.
+        self._unsent: list[Outgoing] = []
+        self._unacked: list[Delivery] = []
+        self._gather_until = 0.0
         # The sessions that are owed a context, and what has come up for sessions between batches.
         self._owed: set[str] = set()
         self._nudges: list[tuple[str, Input]] = []
 
+    @property
+    def lag(self) -> int:
+        return len(self.queue) + len(self._unacked)
+
     def submit(self, delivery: Delivery) -> None:
         self.queue.append(delivery)
+        self.all_saved.clear()
         self._stirred.set()
 
     def audit_now(self) -> None:
@@ -82,6 +96,7 @@ class Partition:
                 self.claimed = False
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._stopping.wait(), _RECLAIM_AFTER_S)
+            await self._send_and_ack([])
 
     async def _make_durable(self, taken: list[Delivery], intake: Intake, done: Outcomes) -> None:
         """The order of durability. A crash at any point here loses nothing and doubles nothing."""
@@ -92,21 +107,37 @@ class Partition:
 
         # 1. The state and the outbox, together. Before this, redelivery repeats the batch.
         await self._store.save(
-            self._fields(applied, census, outbox),
+            self._fields(applied, census),
             [effects.write for _, effects in done.values() if effects.write],
             [(each.user_id, each.until) for each in intake.erased_users],
             intake.restored,
+            outbox.dump(),
+            not self._unsent,
         )
         self._applied, self._census, self._outbox_saved = applied, census, True
+        self._unsent += outbox.outgoing()
+        self._unacked += taken
+        for _ in taken:
+            self.queue.popleft()
+        if not self.queue:
+            self.all_saved.set()
 
-        # 2. Every send, confirmed. Before this, the next owner sends the outbox again.
-        await self._shop.stream.send(contexts + outbox.outgoing())
-
-        # 3. The acks. Before this, the sessions know the redelivered records for repeats.
-        self._shop.stream.ack(taken)
-
+        if started >= self._gather_until or _holds_up_a_reply(intake, done):
+            await self._send_and_ack(contexts)
+        else:
+            await self._shop.stream.send(contexts)
         if time.monotonic() - started > _SLOW_S:
             await self._mend_late_contexts([record.key.decode() for record in contexts])
+
+    async def _send_and_ack(self, contexts: list[Outgoing]) -> None:
+        self._gather_until = time.monotonic() + _GATHER_S
+
+        # 2. Every send, confirmed. Before this, the next owner sends the outbox again.
+        await self._shop.stream.send(contexts + self._unsent)
+
+        # 3. The acks. Before this, the sessions know the redelivered records for repeats.
+        self._shop.stream.ack(self._unacked)
+        self._unsent, self._unacked = [], []
 
     async def _work(self) -> None:
         self._stirred.clear()
@@ -120,11 +151,11 @@ class Partition:
         clock = self._record_time if backlog else now
         if taken or self._nudges or self._store.next_timer <= clock:
             await self._take(taken, clock, behind=backlog + len(taken) > _BEHIND)
-        elif now >= self._audit_at:
+        elif (until_audit := self._audit_at - time.monotonic()) <= 0:
             await self._audit()
         else:
             timer = self._store.next_timer - now
-            pause = min(timer if timer > 0 else _LAGGING_POLL_S, self._audit_at - now)
+            pause = min(timer if timer > 0 else _LAGGING_POLL_S, until_audit)
             alarm = asyncio.get_running_loop().call_later(max(pause, 0.001), self._stirred.set)
             await self._stirred.wait()
             alarm.cancel()
@@ -144,9 +175,8 @@ class Partition:
             if effects.query:
                 shop.desk.ask(effects.query, partial(self._advised, session_id))
         await self._make_durable(taken, intake, done)
-        for _ in taken:
-            self.queue.popleft()
-        self._audit_at = time.time() + _AUDIT_S
+        gathering = self._unsent or self._unacked
+        self._audit_at = time.monotonic() + (_GATHER_S if gathering else _AUDIT_S)
         for session_id, (held, effects) in done.items():
             if not (held and held.owes_context):
                 self._owed.discard(session_id)
@@ -177,18 +207,18 @@ class Partition:
                 self._owed.add(session_id)
         outbox.add_mail(topics, intake.misplaced)
         outbox.add_log(topics, self._number, entries, refused)
-        outbox.owed = list(self._owed)
         return outbox, contexts
 
-    def _fields(self, applied: dict[str, int], census: int, outbox: Outbox) -> dict[str, str]:
+    def _fields(self, applied: dict[str, int], census: int) -> dict[str, str]:
         offsets = {name: str(applied.get(topic, -1)) for name, topic in self._sources.items()}
-        return {**offsets, "census": str(census), "outbox": outbox.dump()}
+        return {**offsets, "census": str(census), "owed": encode(list(self._owed)).decode()}
 
     async def _audit(self) -> None:
-        """An idle partition still notices lost data, and keeps no text in its outbox."""
-        self._audit_at = time.time() + _AUDIT_S
+        """An idle partition sends what has gathered, empties its outbox, and notices lost data."""
+        self._audit_at = time.monotonic() + _AUDIT_S
         if self._outbox_saved:
-            await self._store.save({"outbox": Outbox(owed=list(self._owed)).dump()})
+            await self._send_and_ack([])
+            await self._store.save(self._fields(self._applied, self._census))
             self._outbox_saved = False
         else:
             await self._store.audit()
@@ -215,17 +245,18 @@ class Partition:
             whole = whole and saved >= finished
             self._applied[topic] = max(finished, saved, self._applied.get(topic, -1))
         if whole:
-            outbox, self._census = Outbox.load(state["outbox"]), int(state["census"])
+            outboxes = [Outbox.load(saved) for saved in await self._store.outboxes()]
+            self._census = int(state["census"])
+            self._owed.update(msgspec.json.decode(state.get("owed", b"[]"), type=list[str]))
         else:
-            outbox = await self._start_afresh()
-        await self._shop.stream.send(outbox.outgoing())
-        self._owed.update(outbox.owed)
+            outboxes = [await self._start_afresh()]
+        await self._shop.stream.send([record for each in outboxes for record in each.outgoing()])
         self._nudges = [(each, Input(Republish(each))) for each in self._owed]
         self._outbox_saved, self._audit_at, self.claimed = True, 0.0, True
 
     async def _start_afresh(self) -> Outbox:
         """All that Redis confirmed is in `chat.log`, so ClickHouse can give every session back."""
-        shop, outbox = self._shop, Outbox(owed=list(self._owed))
+        shop, outbox = self._shop, Outbox()
         await self._store.wipe()
         self._census = 0
         if await shop.has_history():
@@ -234,9 +265,14 @@ class Partition:
             self._census = time.time_ns() // 1000
             outbox.add_log(shop.topics, self._number, [CensusRequest(self._census)], [])
             self._on_loss()
-        fields = self._fields(self._applied, self._census, outbox)
-        await self._store.save({**fields, "partitions": str(shop.partitions)})
+        fields = self._fields(self._applied, self._census) | {"partitions": str(shop.partitions)}
+        await self._store.save(fields, outbox=outbox.dump())
         return outbox
+
+
+def _holds_up_a_reply(intake: Intake, done: Outcomes) -> bool:
+    entries = (entry for _, effects in done.values() for entry in effects.entries)
+    return bool(intake.misplaced) or any(isinstance(entry, RestoreRequest) for entry in entries)
 
 
 def _count(intake: Intake, done: Outcomes) -> None:

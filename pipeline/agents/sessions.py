@@ -1,6 +1,7 @@
 """The sessions role: keeps each session's state, and publishes its contexts."""
 
 import asyncio
+import contextlib
 
 from pipeline.agents.advice import AdviceDesk
 from pipeline.agents.batch import Workshop
@@ -18,6 +19,7 @@ from pipeline.web import metrics
 
 # Of `l1_mb`. The rest is for the batches in hand, and for the gaps that evictions leave.
 CACHE_SHARE = 0.7
+_LONGEST_STEP_S = 0.02
 
 
 class SessionsRole(BaseRole):
@@ -44,7 +46,7 @@ class SessionsRole(BaseRole):
 
     @property
     def lag(self) -> int:
-        return super().lag + sum(len(partition.queue) for partition in self._owned.values())
+        return super().lag + sum(partition.lag for partition in self._owned.values())
 
     async def open(self) -> None:
         # Contexts flow meanwhile, on lexical recall.
@@ -86,6 +88,12 @@ class SessionsRole(BaseRole):
         await super().handle(batch)
         for delivery in batch:
             self._owned[delivery.partition].submit(delivery)
+        # Fetching again at once would split a burst into batches of one, each with its round trips.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_STEP_S):
+                for number in {delivery.partition for delivery in batch}:
+                    if self._owned[number].claimed:
+                        await self._owned[number].all_saved.wait()
 
     def _audit_all(self) -> None:
         """A user's memory is spread over the partitions, so they recover together."""

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 from redis.asyncio import Redis
 
 from pipeline.session.cells import GONE, Cells
@@ -72,7 +73,7 @@ class Stored(NamedTuple):
     known: bool
 
 
-class Write(NamedTuple):
+class Write(Struct):
     session_id: str
     user_id: str | None
     cells: Cells
@@ -90,6 +91,7 @@ class Checkpoints:
         self._keys = Keys(settings.namespace)
         self._state = self._keys.state(number)
         self._known, self._timers = self._keys.known(number), self._keys.timers(number)
+        self._outbox = self._keys.outbox(number)
         self._claim = redis.register_script(_CLAIM)
         self._save, self._read, self._wipe = (
             redis.register_script(_GUARD + body) for body in (_SAVE, _READ, _WIPE)
@@ -109,8 +111,10 @@ class Checkpoints:
         writes: Sequence[Write] = (),
         erased_users: Iterable[tuple[str, float]] = (),
         unstaged: Iterable[str] = (),
+        outbox: str = "",
+        earlier_sent: bool = True,
     ) -> None:
-        """All or nothing. `fields` go in the partition's state."""
+        """All or nothing. `fields` go in the partition's state, and `outbox` after the unsent."""
         commands: list[Command] = []
         now = time.time()
         for write in writes:
@@ -118,6 +122,10 @@ class Checkpoints:
         for user_id, until in erased_users:
             commands += erasure_commands(self._keys, user_id, until)
         commands += [["UNLINK", self._keys.staged(self._partition, each)] for each in unstaged]
+        if earlier_sent:
+            commands.append(["UNLINK", self._outbox])
+        if outbox:
+            commands.append(["RPUSH", self._outbox, outbox])
         commands.append(["HSET", self._state, *chain(*fields.items())])
         needed = [self._session(write.session_id) for write in writes if write.adds]
         await self._checkpoint(self._number + 1, needed, commands)
@@ -125,6 +133,10 @@ class Checkpoints:
     async def audit(self) -> None:
         """Check the claim and the data, and learn of timers that a census has added."""
         await self._checkpoint(self._number, [], [])
+
+    async def outboxes(self) -> list[bytes]:
+        (saved,) = await self._guarded(self._read, [["LRANGE", self._outbox, "0", "-1"]])
+        return list(saved)
 
     async def load(self, session_ids: Sequence[str]) -> list[Stored]:
         """Stops their expiry, so that what is saved next adds to a whole session."""

@@ -29,8 +29,12 @@ class Keys:
         self.root = f"{namespace}:v1"
 
     def state(self, partition: int) -> str:
-        """A hash: the owner's epoch, the checkpoint's number, the applied offsets, the outbox."""
+        """A hash: the owner's epoch, the checkpoint's number, the applied offsets."""
         return f"{self.root}:{partition}:state"
+
+    def outbox(self, partition: int) -> str:
+        """A list: for each recent batch, the records that Kafka may not have yet."""
+        return f"{self.root}:{partition}:outbox"
 
     def known(self, partition: int) -> str:
         """A sorted set: the sessions that ClickHouse may know, by when they were last saved."""

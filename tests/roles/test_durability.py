@@ -5,6 +5,7 @@ import logging
 
 import pytest
 
+from pipeline.agents import partition
 from pipeline.session import machine
 from pipeline.stores.checkpoints import Checkpoints, FencedError, Write
 from pipeline.stores.kafka import home_partition
@@ -79,6 +80,35 @@ async def test_a_crash_at_any_step_loses_and_doubles_nothing(rig, step):
     await rig.archived("s", ["one", f"{home}-{place.offset}", "three"])
     await rig.sql_gives("SELECT original FROM dead_letters", [("not JSON",)])
     assert {letter["offset"] for letter in rig.dead_letters} == {place.offset + 1}
+
+
+@pytest.mark.parametrize("mishap", ["crash", "lost Redis", "stop"])
+async def test_rows_that_are_still_gathering_survive(rig, monkeypatch, mishap):
+    monkeypatch.setattr(partition, "_GATHER_S", 600)
+    sessions = await rig.start("sessions", "archive")
+    for turn_id in ("one", "two", "three"):
+        await rig.send(turn("s", turn_id))
+        await rig.context("s", turn_id)
+    assert sessions.lag >= 2
+    monkeypatch.undo()
+
+    if mishap == "lost Redis":
+        await rig.lose_redis()
+    elif mishap == "stop":
+        await rig.stop(sessions)
+    with pytest.MonkeyPatch.context() as patch:
+        if mishap == "crash":
+            crash_at("after the save", sessions, patch)
+        await rig.send(turn("s", "four"))
+        if mishap == "crash":
+            with pytest.raises(Crash):
+                await rig.ended(sessions)
+    if mishap != "lost Redis":
+        await rig.start("sessions")
+
+    await rig.context("s", "four", where=lambda context: "Turn two" in text_of(context))
+    await rig.archived("s", ["one", "two", "three", "four"])
+    await rig.sql_gives("SELECT uniqExact(last_turn_id) >= 3 FROM contexts", [(1,)])
 
 
 async def test_a_partition_that_returns_takes_each_turn_once(rig, monkeypatch):

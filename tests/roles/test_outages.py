@@ -77,7 +77,7 @@ async def test_while_redis_is_down_it_waits_commits_nothing_and_is_not_ready(own
     await eventually(lambda: not sessions.ready)
     await asyncio.sleep(2)
     home = home_partition("s", rig.partitions)
-    assert await sessions.stream.committed(rig.topics.turns, home) <= place.offset
+    assert (await sessions.stream.committed(rig.topics.turns, home) or 0) <= place.offset
     assert rig.latest("s")["last_turn_id"] == "one"
 
     await asyncio.to_thread(own_redis.start)
