@@ -1,11 +1,16 @@
 """The CPU that the sessions role spends on a turn."""
 
+from contextlib import ExitStack
+from statistics import fmean, harmonic_mean
+
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.contender import Contender, Relay
+from benchmarks.speed.dialogue import Crowd
 from benchmarks.speed.report import Result, Row, size
 from benchmarks.speed.turnstream import LEXICAL, Turnstream
 
 _RATE = 200
+_HEATS = 3
 # Turn ids and counters gain a digit in a longer session.
 _SAME_BYTES = 1.05
 
@@ -14,23 +19,19 @@ def against_the_floor(bench: Bench) -> Result:
     few = bench.crowd("few", 100, bench.scale(100, 30))
     # So many that a batch seldom holds two turns of one session, which would share a context.
     many = bench.crowd("many", bench.scale(1500, 300), 28)
-    seconds, backlog = bench.scale(15, 5), bench.scale(12_000, 2400)
+    seconds, backlog = bench.scale(5, 2), bench.scale(12_000, 2400)
 
-    def measure(contender: Contender) -> dict[str, dict[str, float]]:
-        contender.remember(few)
-        figures = {"paced": contender.warm_and_measure(few, seconds, _RATE)}
-        figures["few"] = contender.measure(few, backlog)
-        contender.remember(many)
-        contender.send(many, 2 * many.sessions)
-        contender.settle()
-        return figures | {"many": contender.measure(many, backlog)}
-
-    with Turnstream(bench, **LEXICAL) as turnstream:
-        figures = {"turnstream": measure(turnstream)}
-    record_bytes = round(figures["turnstream"]["paced"]["mean_context_bytes"])
-    for name in ("faust_relay", "aiokafka_relay"):
-        with Relay(bench, name, record_bytes) as relay:
-            figures[name] = measure(relay)
+    with ExitStack() as running:
+        turnstream = running.enter_context(Turnstream(bench, **LEXICAL))
+        turnstream.remember(few)
+        record_bytes = round(turnstream.send(few, 600, _RATE).summary()["mean_context_bytes"])
+        contenders: list[Contender] = [turnstream]
+        for name in ("faust_relay", "aiokafka_relay"):
+            contenders.append(running.enter_context(Relay(bench, name, record_bytes)))
+        figures = {"paced": _in_turns(contenders, few, seconds * _RATE, _RATE)}
+        figures["few"] = _in_turns(contenders, few, backlog)
+        turnstream.remember(many)
+        figures["many"] = _in_turns(contenders, many, backlog)
 
     rows = []
     for load, what in (
@@ -38,8 +39,8 @@ def against_the_floor(bench: Bench) -> Result:
         ("many", f"a backlog over {many.sessions:,} sessions"),
         ("few", "a backlog over 100 sessions"),
     ):
-        ours, faust, plain = (each[load]["turns_per_cpu_s"] for each in figures.values())
-        contexts = figures["turnstream"][load]["contexts_per_turn"]
+        ours, faust, plain = (each["turns_per_cpu_s"] for each in figures[load].values())
+        contexts = figures[load]["sessions"]["contexts_per_turn"]
         figure = (
             f"{ours:,.0f} at {contexts:.2f} contexts a turn: {ours / faust:.2f} of stock Faust's "
             f"{faust:,.0f} (plain aiokafka: {plain:,.0f})"
@@ -49,6 +50,26 @@ def against_the_floor(bench: Bench) -> Result:
         rows.append(Row(f"Turns per CPU-second, {what}", figure, target, ours >= 0.5 * faust))
     rows.append(Row("Mean context, and so the relays' record", size(record_bytes)))
     return Result(rows, figures)
+
+
+def _in_turns(
+    contenders: list[Contender], crowd: Crowd, count: int, rate: float | None = None
+) -> dict[str, dict[str, float]]:
+    """Each is measured several times, in rotation, so that the machine's drift falls on all."""
+    for contender in contenders:
+        contender.send(crowd, 2 * crowd.sessions, rate)
+        contender.settle()
+    heats = [
+        {contender.front: contender.measure(crowd, count, rate) for contender in contenders}
+        for _ in range(contenders[0].bench.scale(_HEATS, 1))
+    ]
+    return {
+        name: {
+            "turns_per_cpu_s": harmonic_mean(heat[name]["turns_per_cpu_s"] for heat in heats),
+            "contexts_per_turn": fmean(heat[name]["contexts_per_turn"] for heat in heats),
+        }
+        for name in heats[0]
+    }
 
 
 def in_long_sessions(bench: Bench) -> Result:

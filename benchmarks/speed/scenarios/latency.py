@@ -1,5 +1,7 @@
 """From the moment that a turn is due to be sent until its context is read."""
 
+from statistics import median
+
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.contender import Contender, Peer, Relay
 from benchmarks.speed.dialogue import Crowd
@@ -7,30 +9,35 @@ from benchmarks.speed.report import Result, Row
 from benchmarks.speed.turnstream import LEXICAL, Turnstream
 
 _RATE = 200
+_HEATS = 5
 _SLOW_S = 5
 _SWAMPED_MS = 500
 
 
 def against_peers(bench: Bench) -> Result:
     crowd, seconds = _crowd(bench), bench.scale(20, 5)
-    with Turnstream(bench, **LEXICAL) as turnstream:
-        turnstream.remember(crowd)
-        figures = {"api": turnstream.warm_and_measure(crowd, seconds, _RATE)}
-        turnstream.use_textrank()
-        figures["textrank"] = turnstream.warm_and_measure(crowd, seconds, _RATE)
-    for peer in _peers(bench, figures["api"]["mean_context_bytes"]).values():
-        with peer:
-            peer.remember(crowd)
-            figures[peer.front] = peer.warm_and_measure(crowd, seconds, _RATE)
+    # A p99 is at the mercy of whatever else the machine does, so this is the median of some heats.
+    heats = [_heat(bench, crowd, seconds) for _ in range(bench.scale(_HEATS, 1))]
+    figures = {
+        name: {key: median(heat[name][key] for heat in heats) for key in ("p50_ms", "p99_ms")}
+        for name in heats[0]
+    }
+    for peer in _peers(bench, heats[0]["api"]["mean_context_bytes"]).values():
+        if peer.front not in figures:
+            with peer:
+                peer.remember(crowd)
+                figures[peer.front] = peer.warm_and_measure(crowd, seconds, _RATE)
 
     faust, langchain = figures["faust_relay"]["p99_ms"], figures["langchain"]["p99_ms"]
     rows = []
     for key, author in (("api", "the API"), ("textrank", "TextRank")):
         p50, p99 = figures[key]["p50_ms"], figures[key]["p99_ms"]
+        ratios = [heat[key]["p99_ms"] / heat["faust_relay"]["p99_ms"] for heat in heats]
+        spread = f"{min(ratios):.1f} to {max(ratios):.1f} in single heats"
         rows += [
             Row(
                 f"Turn-to-context p99, {crowd.history}-turn sessions, summaries by {author}",
-                f"{p99:.1f} ms: {p99 / faust:.2f} times stock Faust's",
+                f"{p99:.1f} ms: {p99 / faust:.2f} times stock Faust's ({spread})",
                 "2 times at most",
                 p99 <= 2 * faust,
             ),
@@ -45,7 +52,17 @@ def against_peers(bench: Bench) -> Result:
     for name, peer in _peers(bench, 0).items():
         p50, p99 = figures[peer.front]["p50_ms"], figures[peer.front]["p99_ms"]
         rows.append(Row(f"{name} at the same load, p50 and p99", f"{p50:.1f} and {p99:.1f} ms"))
-    return Result(rows, figures)
+    return Result(rows, {"heats": heats, **figures})
+
+
+def _heat(bench: Bench, crowd: Crowd, seconds: int) -> dict[str, dict[str, float]]:
+    with Turnstream(bench, **LEXICAL) as turnstream:
+        turnstream.remember(crowd)
+        figures = {"api": turnstream.warm_and_measure(crowd, seconds, _RATE)}
+        turnstream.use_textrank()
+        figures["textrank"] = turnstream.warm_and_measure(crowd, seconds, _RATE)
+    with Relay(bench, "faust_relay", round(figures["api"]["mean_context_bytes"])) as relay:
+        return figures | {relay.front: relay.warm_and_measure(crowd, seconds, _RATE)}
 
 
 def with_slow_summaries(bench: Bench) -> Result:
