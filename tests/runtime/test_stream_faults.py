@@ -44,10 +44,12 @@ async def test_nothing_is_lost_through_a_kill_a_freeze_and_a_stop(
             await asyncio.sleep(0.02)
 
     async def catch_up():
-        so_far = len(sent) + 10
+        each = len(sent) // 2 + 5
 
         async def committed_all():
-            return sum((await commits(settings)).values()) >= so_far
+            # Not their sum, which one partition can reach while the other has no owner.
+            offsets = await commits(settings)
+            return all(offsets.get(partition, 0) >= each for partition in (0, 1))
 
         await eventually(committed_all, within=60, every=0.2)
 
