@@ -25,7 +25,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.speed "$(DATA)" $(ARGS)
 
 chaos: install
-	$(BIN)/python -m benchmarks.chaos $(ARGS)
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 install: .venv/.dev
 

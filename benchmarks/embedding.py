@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.datasets import load_all
+from devtools.datasets import load_all
 from pipeline.models.embedder import Embedder
 from pipeline.models.hub import sentence_transformer
 from pipeline.settings import Settings

@@ -12,14 +12,14 @@ from collections import Counter
 from itertools import zip_longest
 from pathlib import Path
 
-from benchmarks.datasets import Record, load
+from devtools.datasets import Record, load
 from pipeline.cli.dev import running_pipeline
 from pipeline.cli.sql import run_query
 from pipeline.client import Client
 from pipeline.client.connection import following
+from pipeline.kafka.topics import Topics
 from pipeline.local.servers import free_port
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics
 
 _SETS = ["service_zh_crosswoz", "recall_en_locomo"]
 _SETTLE_S = 300

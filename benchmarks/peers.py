@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.datasets import Record
+from devtools.datasets import Record
 from pipeline.models.embedder import Embedder
 
 
@@ -74,10 +74,10 @@ class Peers:
                 runner.run(memory.aput(ChatMessage(role=turn["role"], content=_with_speaker(turn))))
             active = runner.run(memory.aget_all(MessageStatus.ACTIVE))
             recent = [message.content for message in active]
-            room = budget - sum(map(self.count, recent))
+            token_budget = budget - sum(map(self.count, recent))
             block.similarity_top_k = budget // 50
             for question in questions:
-                fitting = _fitting(self.count, room - self.count(question))
+                fitting = _fitting(self.count, token_budget - self.count(question))
                 block.node_postprocessors = [fitting]
                 asked = [ChatMessage(role="user", content=question)]
                 found = runner.run(block.aget(asked, session_id=memory.session_id))
@@ -133,13 +133,13 @@ def _text_store() -> Any:
     return Store()
 
 
-def _fitting(count: Callable[[str], int], room: int) -> Any:
+def _fitting(count: Callable[[str], int], token_budget: int) -> Any:
     """`Memory` keeps a block whole or drops it whole, so the block has to stop in time itself."""
     from llama_index.core.postprocessor.types import BaseNodePostprocessor
 
     class Fitting(BaseNodePostprocessor):
         def _postprocess_nodes(self, nodes: list[Any], query_bundle: Any = None) -> list[Any]:
-            left, kept = room, []
+            left, kept = token_budget, []
             for node in nodes:
                 if (tokens := count(node.get_content())) <= left:
                     left -= tokens

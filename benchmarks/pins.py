@@ -13,9 +13,11 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.datasets import Record, load_all
-from pipeline.replay import Replay
-from pipeline.session.pins import Pin, find_pins, merge_pins
+from devtools.datasets import Record, load_all
+from pipeline.engine.replay import Replay
+from pipeline.pins.finding import find_pins
+from pipeline.pins.merging import merge_pins
+from pipeline.pins.pin import Pin
 from pipeline.settings import Settings
 
 TOKENIZER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -33,7 +35,7 @@ def final_request(replay: Replay, session_id: str, turns: list[Record]) -> str:
         record = {"session_id": session_id, "role": turn["role"], "content": turn["content"]}
         contexts = replay.feed(json.dumps(record).encode())
     del replay.sessions[session_id]
-    return msgspec.json.encode(contexts[-1].request).decode()
+    return msgspec.json.encode(contexts[-1]["request"]).decode()
 
 
 def report_survival(folder: Path, settings: Settings, limit: int | None) -> None:

@@ -13,12 +13,12 @@ from functools import partial
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.datasets import Record, load_all
 from benchmarks.peers import Peers
 from benchmarks.replaying import TOKENIZER, record_of, texts_of
+from devtools.datasets import Record, load_all
+from pipeline.engine.replay import Replay
 from pipeline.models.embedder import Embedder
-from pipeline.models.tokens import token_counter
-from pipeline.replay import Replay
+from pipeline.models.tokenizer import token_counter
 from pipeline.settings import Settings
 
 # From a conversation's turns, its questions and a budget, to the text shown for each question.
@@ -45,8 +45,8 @@ def replayed(
         for question in questions:
             preview = {"type": "preview", "session_id": "s", "role": "user", "content": question}
             (context,) = replay.feed(json.dumps(preview).encode())
-            assert context.tokens <= budget
-            yield "\n".join(texts_of(context.request))
+            assert context["tokens"] <= budget
+            yield "\n".join(texts_of(context["request"]))
 
 
 def methods(embedder: Embedder, attention_model: str) -> dict[str, Method]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from benchmarks.datasets import Record
+from devtools.datasets import Record
 
 TOKENIZER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _FIELDS = ("role", "content", "ts", "tool_calls", "tool_call_id")

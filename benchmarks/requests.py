@@ -10,14 +10,14 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from benchmarks.datasets import Record, load_all
 from benchmarks.replaying import TOKENIZER, record_of, texts_of
+from devtools.datasets import Record, load_all
+from devtools.provider_rules import check_anthropic, check_openai
+from pipeline.engine.replay import Replay
 from pipeline.models.embedder import Embedder
-from pipeline.models.tokens import token_counter
+from pipeline.models.tokenizer import token_counter
 from pipeline.records.outbound import Context
-from pipeline.replay import Replay
 from pipeline.settings import Settings
-from tests.support.provider_rules import check_anthropic, check_openai
 
 Count = Callable[[str], int]
 
@@ -31,7 +31,7 @@ def due(replay: Replay, conversation: Record) -> Iterator[tuple[int, Context]]:
     """Each context that a responder would send, with the number of turns so far."""
     for number, turn in enumerate(conversation["turns"], 1):
         for context in replay.feed(record_of(conversation["id"], turn)):
-            if context.reply_to:
+            if context["reply_to"]:
                 yield number, context
     del replay.sessions[conversation["id"]]
 
@@ -44,9 +44,9 @@ def report_validity(folder: Path, embedder: Embedder, count: Count) -> None:
         with Replay(Settings(budget=budget, format=shape, tokenizer=TOKENIZER), embedder) as replay:
             for _, context in (pair for each in conversations for pair in due(replay, each)):
                 seen["all"] += 1
-                seen["over"] += sum(map(count, texts_of(context.request))) > budget
+                seen["over"] += sum(map(count, texts_of(context["request"]))) > budget
                 try:
-                    CHECKS[shape](context.request)
+                    CHECKS[shape](context["request"])
                 except AssertionError:
                     seen["invalid"] += 1
         row = f"| {shape} | {budget:,} | {seen['all']} | {seen['invalid']} | {seen['over']} |"
@@ -74,7 +74,7 @@ def _costs(replay: Replay, conversation: Record, count: Count) -> Counter[str]:
     last_prefix: list[tuple[str, str]] = []
     last_history = 0
     for number, context in due(replay, conversation):
-        blocks = [(m["role"], b) for m in context.request["messages"] for b in m["content"]]
+        blocks = [(m["role"], b) for m in context["request"]["messages"] for b in m["content"]]
         marker = max(place for place, (_, block) in enumerate(blocks) if "cache_control" in block)
         shown = [(role, block["text"]) for role, block in blocks]
         tokens = [count(text) for _, text in shown]

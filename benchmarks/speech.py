@@ -13,8 +13,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.datasets import load_all
-from pipeline.speech.cleaner import Cleaner
+from devtools.datasets import load_all
+from pipeline.speech.cleaning.cleaner import Cleaner
 from training import corpus
 
 Clean = Callable[[str], str]

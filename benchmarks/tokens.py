@@ -9,8 +9,9 @@ import time
 import uuid
 from pathlib import Path
 
-from benchmarks.datasets import load_all
-from pipeline.models.tokens import estimate_tokens, token_counter
+from devtools.datasets import load_all
+from pipeline.models.tokenizer import token_counter
+from pipeline.text.tokens import estimate_tokens
 
 TOKENIZERS = [
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",

@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.datasets import Record, load_all
-from pipeline.session.terms import terms
-from pipeline.session.topics import changes_topic
+from devtools.datasets import Record, load_all
+from pipeline.text.terms import terms
+from pipeline.topics.detector import changes_topic
 
 RECENT = 24
 

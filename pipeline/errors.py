@@ -1,5 +1,28 @@
-"""The error that an operator can put right."""
+"""Every error that Turnstream raises on purpose has one root, and says if a retry may succeed."""
 
 
-class SetupError(Exception):
+class TurnstreamError(Exception):
+    retryable = False
+
+
+class SetupError(TurnstreamError):
     """A setting, a port, a tool or a server is not as it must be. The message is one sentence."""
+
+
+class InvalidRecord(TurnstreamError, ValueError):
+    """A record that cannot be applied. `field` is the path to the part at fault, if one is."""
+
+    def __init__(self, reason: str, field: str = "") -> None:
+        super().__init__(f"{field}: {reason}" if field else reason)
+        self.reason = reason
+        self.field = field
+
+
+class StoreError(TurnstreamError):
+    """Kafka, Redis or ClickHouse refused a request, and would refuse it again."""
+
+
+class UnavailableError(TurnstreamError):
+    """A server is down, overloaded or out of reach."""
+
+    retryable = True

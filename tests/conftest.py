@@ -4,11 +4,17 @@ import uuid
 
 import hypothesis
 import pytest
+from click.testing import CliRunner
 
+from devtools.anthropic_server import AnthropicServer
+from pipeline.cli import main
 from pipeline.local.stack import local_stack
+from pipeline.models.embedder import Embedder
+from pipeline.models.tokenizer import token_counter
 from pipeline.settings import Settings
 from tests.support.pipeline import pipeline  # noqa: F401
 from tests.support.servers import free_port
+from tests.support.warehouse import warehouse_in
 
 hypothesis.settings.register_profile(
     "quick",
@@ -55,3 +61,45 @@ def settings(stack, tmp_path):
         http_port=0,
         partitions=2,
     )
+
+
+@pytest.fixture
+def turnstream():
+    """Run a command in this process. A traceback fails the test."""
+
+    def run(*arguments, stdin=None, env=None):
+        words = [str(argument) for argument in arguments]
+        return CliRunner().invoke(main, words, input=stdin, env=env, catch_exceptions=False)
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """Keep the developer's turnstream.toml out."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def embedder():
+    return Embedder(Settings().embedding_model, gpu=False)
+
+
+@pytest.fixture(scope="session")
+def real_count():
+    return token_counter(Settings().embedding_model)
+
+
+@pytest.fixture
+def api(monkeypatch):
+    """A loopback Anthropic API, which the environment points to."""
+    with AnthropicServer() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def warehouse(tmp_path):
+    with warehouse_in(tmp_path) as opened:
+        yield opened

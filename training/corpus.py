@@ -4,7 +4,7 @@ import re
 import zlib
 from pathlib import Path
 
-from benchmarks.datasets import Record, load
+from devtools.datasets import Record, load
 
 # Sets that are split between training and measuring. Any other is used for only one of them.
 SPLIT_SETS = ("speech_en_disflqa", "service_en_multiwoz")

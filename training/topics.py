@@ -16,14 +16,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from pipeline.detector.cues import cues
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.datasets import Record, load
 from benchmarks.topics import RECENT, Turn
-from pipeline.session import topics
-from pipeline.session.terms import terms
-from pipeline.session.topic_cues import cues
+from devtools.datasets import Record, load
+from pipeline.text.terms import terms
+from pipeline.topics import detector
 
 # A turn's role, its text, and whether it changes the topic, if that is known.
 Labelled = list[tuple[str, str, bool | None]]
@@ -128,9 +128,9 @@ def examples(labelled: Labelled) -> Iterator[tuple[dict[str, float], bool]]:
     for role, text, change in labelled:
         turn = Turn(role, text, terms(text), topic)
         if role == "user" and change is not None:
-            if found := topics.features(turn, history[-RECENT:]):
+            if found := detector.features(turn, history[-RECENT:]):
                 # A weight is a part that both languages share plus a part that is one's own.
-                prefix = topics.language(text)
+                prefix = detector.language(text)
                 own = {f"{prefix} {name}": OWN_SCALE * value for name, value in found.items()}
                 yield found | own, change
             topic += change
@@ -172,7 +172,7 @@ def main() -> None:
         }
         for language in ("en", "zh")
     }
-    target = Path(topics.__file__).with_name("topic_weights.json")
+    target = Path(detector.__file__).with_name("weights.json")
     target.write_text(json.dumps(rounded, indent=2) + "\n")
     print(f"Fitted to {len(rows)} turns, {sum(changes)} of them changes.")
 

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from pipeline.speech import tagger
-from pipeline.speech.cleaner import Cleaner
+from pipeline.speech.cleaning import tagger
+from pipeline.speech.cleaning.cleaner import Cleaner
 from pipeline.speech.tokens import tokenize
 from training import corpus
 from training.disfluencies import Chinese, English, Piece, align

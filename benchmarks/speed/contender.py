@@ -18,10 +18,10 @@ from benchmarks.speed.bench import Bench
 from benchmarks.speed.dialogue import Crowd
 from benchmarks.speed.load import Plan, Timings, play
 from benchmarks.speed.peers import READY_FILE
+from pipeline.kafka.topics import Topics, ensure_topics
 from pipeline.local.crew import environment_for
 from pipeline.local.process import Child
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics, ensure_topics
 
 _PATIENCE_S = 600
 

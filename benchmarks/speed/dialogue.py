@@ -9,7 +9,7 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.datasets import load_all
+from devtools.datasets import load_all
 
 # So that no set outweighs the others, and no long conversation fills a whole session.
 _ROUNDS_PER_SET = 2300

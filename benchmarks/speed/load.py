@@ -20,8 +20,8 @@ from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPa
 
 from benchmarks.speed.dialogue import Crowd, Turn
 from benchmarks.speed.peers import HISTORY_HEADER
+from pipeline.kafka.topics import Topics
 from pipeline.records.outbound import TURNS_HEADER
-from pipeline.stores.kafka import Topics
 
 _SILENCE_S = 90
 _VECTORS_MISSED = b'"vectors"'

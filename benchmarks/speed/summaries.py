@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.support.anthropic_server import AnthropicServer, Reply, plain_reply, text
+from devtools.anthropic_server import AnthropicServer, Reply, plain_reply, text
 
 _SIZE = re.compile(r"about (\d+) (?:words|Chinese characters)")
 _UNIT = re.compile(r"[一-鿿]|[^\s一-鿿]+")

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from pipeline.agreement.samples import Request, Said, Sample
+from pipeline.agreement.samples import LoggedTurn, Request, Sample
 from pipeline.models.claude import Claude, ClaudeError
 from pipeline.records.internal import AgreementRow
 
@@ -90,7 +90,7 @@ async def judge(claude: Claude, request: Request, sample: Sample, system: str) -
     )
 
 
-def _turns(turns: list[Said]) -> list[dict[str, str]]:
+def _turns(turns: list[LoggedTurn]) -> list[dict[str, str]]:
     return [
         {"role": turn.role, **({"name": turn.name} if turn.name else {}), "text": turn.text}
         for turn in turns

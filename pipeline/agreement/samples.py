@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from pipeline.records.events import Overrides
-from pipeline.session.clipping import clip
-from pipeline.session.pricing import FRAME_TOKENS, Count
+from pipeline.text.clipping import clip
+from pipeline.text.tokens import TokenCounter
+from pipeline.turns.tokens import FRAME_TOKENS
 
 Rows = Callable[[str], list[list[Any]]]
 
@@ -32,7 +33,7 @@ class Request(NamedTuple):
     history_tokens: int
 
 
-class Said(NamedTuple):
+class LoggedTurn(NamedTuple):
     role: str
     name: str
     text: str
@@ -43,11 +44,11 @@ class Sample(NamedTuple):
     """`system` is None if the session set none."""
 
     system: str | None
-    history: list[Said]
+    history: list[LoggedTurn]
     summary: str
     pinned: list[str]
-    recalled: list[Said]
-    recent: list[Said]
+    recalled: list[LoggedTurn]
+    recent: list[LoggedTurn]
 
 
 def pick(rows: Rows, wanted: Filter, model: str, most: int) -> list[Request]:
@@ -74,14 +75,14 @@ def pick(rows: Rows, wanted: Filter, model: str, most: int) -> list[Request]:
     return [Request(*row) for row in rows(query)]
 
 
-def load(rows: Rows, request: Request, count: Count) -> Sample | None:
+def load(rows: Rows, request: Request, count: TokenCounter) -> Sample | None:
     """None if the session has been erased since it was picked."""
     session = f"session_id = {_literal(request.session_id)}"
-    said = ", ".join(Said._fields)
-    parts: dict[str, list[Said]] = {"summary": [], "pinned": [], "recalled": [], "recent": []}
+    said = ", ".join(LoggedTurn._fields)
+    parts: dict[str, list[LoggedTurn]] = {"summary": [], "pinned": [], "recalled": [], "recent": []}
     query = f"SELECT part, {said} FROM context_parts({session}, version = {request.version})"
     for part, *row in rows(query):
-        parts[part].append(Said(*row))
+        parts[part].append(LoggedTurn(*row))
     history = rows(f"""
         SELECT {said} FROM turns
         WHERE {session} AND notEmpty(text) AND NOT listening_noise AND position <= (
@@ -97,7 +98,7 @@ def load(rows: Rows, request: Request, count: Count) -> Sample | None:
     ((recall_tokens, recent_tokens, overrides),) = context
     return Sample(
         system=msgspec.json.decode(overrides or "{}", type=Overrides).system,
-        history=[Said(*row) for row in history],
+        history=[LoggedTurn(*row) for row in history],
         summary="".join(each.text for each in parts["summary"]),
         pinned=[each.text for each in parts["pinned"]],
         recalled=_clipped(parts["recalled"], recall_tokens, count),
@@ -105,13 +106,13 @@ def load(rows: Rows, request: Request, count: Count) -> Sample | None:
     )
 
 
-def _clipped(turns: list[Said], room: int, count: Count) -> list[Said]:
+def _clipped(turns: list[LoggedTurn], token_budget: int, count: TokenCounter) -> list[LoggedTurn]:
     """The log has whole turns. Where the context had less room, the longest are cut to match."""
     sizes = sorted(max(turn.tokens - FRAME_TOKENS, 0) for turn in turns)
     for whole, size in enumerate(sizes):
-        if size > (level := room // (len(sizes) - whole)):
+        if size > (level := token_budget // (len(sizes) - whole)):
             return [turn._replace(text=clip(turn.text, level, count)) for turn in turns]
-        room -= size
+        token_budget -= size
     return turns
 
 

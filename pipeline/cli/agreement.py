@@ -14,7 +14,6 @@ from typing import Any
 import click
 from aiokafka.errors import KafkaError
 
-from pipeline.agents.sender import Outgoing, Sender
 from pipeline.agreement.judge import CALLS_PER_TURN, VERDICTS, judge
 from pipeline.agreement.samples import Filter, Request, load, pick
 from pipeline.cli.options import with_settings
@@ -22,12 +21,13 @@ from pipeline.cli.sql import run_query
 from pipeline.cli.wording import counted, harmless, one_line
 from pipeline.client.connection import require_topics
 from pipeline.errors import SetupError
+from pipeline.kafka.producer import Outgoing, Sender
+from pipeline.kafka.topics import Topics
 from pipeline.models.claude import Claude, ClaudeError, CoolingDownError, has_key
-from pipeline.models.tokens import token_counter
+from pipeline.models.tokenizer import token_counter
 from pipeline.records.internal import AgreementRow, pack
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics
-from pipeline.stores.queries import QueryError
+from pipeline.stores.clickhouse.queries import QueryError
 
 _TURNS_AT_ONCE = 4
 _CALL_DEADLINE_S = 300
@@ -65,7 +65,7 @@ def command(
     if not has_key():
         raise SetupError("This command calls Claude: set ANTHROPIC_API_KEY.")
     asyncio.run(require_topics(settings, Topics(settings.namespace).log))
-    run = _Run(settings, model)
+    run = _Judging(settings, model)
     requests = pick(run.rows, Filter(days, session, refers_back), model, sample)
     if not requests:
         click.echo(f"No compacted turn of the last {counted(days, 'day')} is left to judge.")
@@ -83,7 +83,7 @@ def command(
     sys.exit(0 if len(run.judged) == len(requests) else 1)
 
 
-class _Run:
+class _Judging:
     def __init__(self, settings: Settings, model: str) -> None:
         self.judged: list[AgreementRow] = []
         self._settings, self._model = settings, model

@@ -17,7 +17,7 @@ def command(settings: Settings, text: tuple[str, ...]) -> None:
 
     Prints one line for each TEXT or, with none, for each line of standard input.
     """
-    from pipeline.speech.cleaner import Cleaner
+    from pipeline.speech.cleaning.cleaner import Cleaner
 
     cleaner = Cleaner(settings.filler_words, settings.protected_words)
     clean = cleaner.clean if settings.clean_speech else str

@@ -20,11 +20,12 @@ from pipeline.cli.options import with_settings
 from pipeline.cli.sql import run_query
 from pipeline.cli.wording import counted, harmless, one_line
 from pipeline.client import Client, InvalidRecord
+from pipeline.decoding import decode
 from pipeline.errors import SetupError
-from pipeline.records.decode import decode, parse_json
 from pipeline.records.events import Erase, EraseUser, NewTurn
+from pipeline.records.parsing import parse_json
 from pipeline.settings import Settings
-from pipeline.stores.queries import QueryError
+from pipeline.stores.clickhouse.queries import QueryError
 
 _POSITION = re.compile(r"[0-9]+-[0-9]+")
 _MOST_IN_TABLE = 50

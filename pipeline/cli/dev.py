@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import click
 
 from pipeline.cli.options import with_settings
+from pipeline.kafka.topics import Topics
 from pipeline.local.crew import ROLES, Crew, crew_of
 from pipeline.local.stack import local_stack
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics
 from pipeline.web.server import listen, local_url
 
 # The routes are on this machine, whatever proxy the environment names.

@@ -18,7 +18,7 @@ _BLANK = " \t\n\ufeff\x1a"
 _KEEP_BYTES = "surrogateescape"
 
 
-class Value(NamedTuple):
+class JsonValue(NamedTuple):
     """`raw` may be anything but blank. `listed` marks an item of an array that fills the file."""
 
     line: int
@@ -42,7 +42,7 @@ def parsed(raw: bytes) -> Any:
         return None
 
 
-def values(source: BinaryIO) -> Iterator[Value]:
+def values(source: BinaryIO) -> Iterator[JsonValue]:
     """JSON Lines are given as they arrive. Any other layout is read and checked whole first."""
     lines = enumerate(text_lines(source), 1)
     filled = ((number, line) for number, line in lines if line.strip(_BLANK))
@@ -60,7 +60,7 @@ def values(source: BinaryIO) -> Iterator[Value]:
             yield from list(_document(opening + "".join(line for _, line in lines)))
             return
     for number, line in itertools.chain(head, filled):
-        yield Value(number, _bytes(line.strip(_BLANK)))
+        yield JsonValue(number, _bytes(line.strip(_BLANK)))
 
 
 def _bytes(text: str) -> bytes:
@@ -76,7 +76,7 @@ def _is_a_broken_line_then_a_whole_one(first: str, second: str) -> bool:
     return first[0] == second[0] == "{" and parsed(_bytes(second)) is not None
 
 
-def _document(text: str) -> Iterator[Value]:
+def _document(text: str) -> Iterator[JsonValue]:
     decoder = json.JSONDecoder()
     position, line, counted, in_array = 0, 1, 0, False
     while (position := _past_gap(text, position)) < len(text) or in_array:
@@ -91,7 +91,7 @@ def _document(text: str) -> Iterator[Value]:
             raise SetupError(f"The input is not JSON at line {error.lineno}: {reason}.") from None
         except (RecursionError, ValueError):
             raise SetupError(f"The value at line {line} is too deep or too long.") from None
-        yield Value(line, _bytes(text[position:end]), in_array)
+        yield JsonValue(line, _bytes(text[position:end]), in_array)
         position = end
 
 

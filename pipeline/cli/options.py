@@ -10,8 +10,8 @@ import click
 from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
-from pipeline.configuration import flag_of, load_settings
 from pipeline.settings import Settings
+from pipeline.settings.loading import flag_of, load_settings
 
 _METAVARS: dict[object, str] = {int: "N", float: "N", Path: "FOLDER", Path | None: "FILE"}
 

@@ -11,17 +11,16 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 import click
 import msgspec
 
-from pipeline.cli.json_input import Value, parsed, values
-from pipeline.errors import SetupError
-from pipeline.records.decode import parse_json
-from pipeline.records.errors import InvalidRecord
-from pipeline.speech.vendors import VENDORS, SpeechAdapter
+from pipeline.cli.json_input import JsonValue, parsed, values
+from pipeline.errors import InvalidRecord, SetupError
+from pipeline.records.parsing import parse_json
+from pipeline.speech.vendors.adapter import VENDORS, SpeechAdapter
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _SHARED_BY_MESSAGES = ("user_id", "metadata")
 
 
-class Entry(NamedTuple):
+class FileRecord(NamedTuple):
     place: str
     line: int
     record: bytes
@@ -59,7 +58,7 @@ class RecordFile:
     @contextmanager
     def entries(
         self, show_progress: bool, before_waiting: Callable[[], None] | None = None
-    ) -> Iterator[Iterator[Entry]]:
+    ) -> Iterator[Iterator[FileRecord]]:
         """`before_waiting` is called whenever a pipe has nothing more to give for now."""
         with ExitStack() as opened:
             try:
@@ -74,15 +73,15 @@ class RecordFile:
                 entries = opened.enter_context(_progress(Path(self._file)))(entries)
             yield entries
 
-    def _read(self, source: BinaryIO) -> Iterator[Entry]:
+    def _read(self, source: BinaryIO) -> Iterator[FileRecord]:
         value = None
         for value in values(source):
             for place, record in self._records_of(value):
-                yield Entry(place, value.line, record)
+                yield FileRecord(place, value.line, record)
         if value is None:
             print("The input is empty.", file=sys.stderr)
 
-    def _records_of(self, value: Value) -> Iterator[tuple[str, bytes]]:
+    def _records_of(self, value: JsonValue) -> Iterator[tuple[str, bytes]]:
         place, item = f"line {value.line}", parsed(value.raw)
         if self._adapter:
             yield from self._speech(self._adapter, place, value.raw, item)
@@ -173,7 +172,7 @@ def _lacks_session(item: Any) -> bool:
 
 
 @contextmanager
-def _progress(file: Path) -> Iterator[Callable[[Iterator[Entry]], Iterator[Entry]]]:
+def _progress(file: Path) -> Iterator[Callable[[Iterator[FileRecord]], Iterator[FileRecord]]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
@@ -184,7 +183,7 @@ def _progress(file: Path) -> Iterator[Callable[[Iterator[Entry]], Iterator[Entry
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
         task = progress.add_task("", total=lines if lines > 1 else None, records=0)
 
-        def track(entries: Iterator[Entry]) -> Iterator[Entry]:
+        def track(entries: Iterator[FileRecord]) -> Iterator[FileRecord]:
             for count, entry in enumerate(entries, 1):
                 progress.update(task, completed=entry.line, records=count)
                 yield entry

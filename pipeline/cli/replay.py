@@ -7,7 +7,7 @@ import msgspec
 
 from pipeline.cli.options import with_settings
 from pipeline.cli.record_file import RecordFile, file_options
-from pipeline.records.errors import InvalidRecord
+from pipeline.errors import InvalidRecord
 from pipeline.records.outbound import Context
 from pipeline.settings import Settings
 
@@ -22,7 +22,7 @@ def command(settings: Settings, file: str, session: str | None, vendor: str | No
     and - is standard input. Contexts are printed as JSON Lines. A refused record goes to standard
     error with its line, and makes the exit status 1.
     """
-    from pipeline.replay import Replay
+    from pipeline.engine.replay import Replay
 
     records = RecordFile(file, session, vendor)
     place = ""

@@ -7,16 +7,15 @@ from typing import Self
 
 import click
 
-from pipeline.agents.sender import Outgoing
 from pipeline.cli.options import with_settings
-from pipeline.cli.record_file import Entry, RecordFile, file_options
+from pipeline.cli.record_file import FileRecord, RecordFile, file_options
 from pipeline.cli.wording import counted
 from pipeline.client.connection import key_of, writing
-from pipeline.errors import SetupError
-from pipeline.records.decode import claimed_ids, decode
-from pipeline.records.errors import InvalidRecord
+from pipeline.decoding import claimed_ids, decode
+from pipeline.errors import InvalidRecord, SetupError
+from pipeline.kafka.producer import Outgoing
+from pipeline.kafka.topics import Topics
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics
 
 _BATCH_BYTES = 2**20
 _PATIENCE_S = 60
@@ -74,7 +73,7 @@ class _Upload:
         with self._runner:
             self._runner.run(self._connection.aclose())
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: FileRecord) -> None:
         try:
             key, fault = key_of(decode(entry.record)), None
         except InvalidRecord as error:

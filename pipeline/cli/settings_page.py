@@ -38,7 +38,7 @@ Contexts are built by the workers, so give their settings to `dev`, `worker` or 
 overrides `system`, `budget`, `strategy` and `format` with a [`configure` record](records.md).
 """
 _CLOSING = """
-This page is generated from `pipeline/settings.py`:
+This page is generated from `pipeline/settings/fields.py`:
 
 ```sh
 .venv/bin/python -m pipeline.cli.settings_page > docs/settings.md

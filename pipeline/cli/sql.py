@@ -19,8 +19,8 @@ from pipeline.cli.options import with_settings
 from pipeline.cli.wording import harmless
 from pipeline.errors import SetupError
 from pipeline.settings import Settings
-from pipeline.stores.clickhouse import archive_address, exclusive, folder_of, is_embedded
-from pipeline.stores.queries import Format, Queries, QueryError
+from pipeline.stores.clickhouse.connection import archive_address, exclusive, folder_of, is_embedded
+from pipeline.stores.clickhouse.queries import OutputFormat, Queries, QueryError
 from pipeline.web.access import credentials
 
 
@@ -42,7 +42,7 @@ def command(settings: Settings, query: str, header: bool, as_json: bool) -> None
         elif sys.stdout.isatty():
             Console().print(_table(*run_query(settings, query)))
         else:
-            output: Format = "TabSeparatedWithNames" if header else "TabSeparated"
+            output: OutputFormat = "TabSeparatedWithNames" if header else "TabSeparated"
             sys.stdout.buffer.write(_result(settings, query, output))
     except QueryError as error:
         raise click.ClickException(harmless(str(error))) from None
@@ -54,7 +54,7 @@ def run_query(settings: Settings, query: str) -> tuple[list[str], list[list[Any]
     return [column["name"] for column in result["meta"]], result["data"]
 
 
-def _result(settings: Settings, query: str, output: Format) -> bytes:
+def _result(settings: Settings, query: str, output: OutputFormat) -> bytes:
     if is_embedded(settings):
         if (answer := _ask_archive(settings, query, output)) is not None:
             return answer
@@ -70,7 +70,7 @@ def _result(settings: Settings, query: str, output: Format) -> bytes:
         raise SetupError("Cannot reach ClickHouse: check --clickhouse-url.") from None
 
 
-def _ask_archive(settings: Settings, query: str, output: Format) -> bytes | None:
+def _ask_archive(settings: Settings, query: str, output: OutputFormat) -> bytes | None:
     """None if no archive role holds the embedded ClickHouse."""
     if not (address := archive_address(settings)):
         return None

@@ -10,8 +10,8 @@ from pipeline.cli.context_text import headline, newest_message
 from pipeline.cli.options import with_settings
 from pipeline.cli.wording import harmless
 from pipeline.client.connection import following
+from pipeline.kafka.topics import Topics
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics
 
 
 @click.command()

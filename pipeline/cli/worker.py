@@ -42,7 +42,7 @@ def command(
 def _run_here(settings: Settings, role: str, siblings: dict[str, int]) -> NoReturn:
     import uvloop
 
-    from pipeline.agents.worker import work
+    from pipeline.workers.process import work
 
     async def until_signalled() -> NoReturn:
         stop, status = asyncio.Event(), 0

@@ -10,15 +10,15 @@ import msgspec
 
 from pipeline.client.answers import answer_records, as_builtins
 from pipeline.client.connection import TurnWriter, following, key_of, require_topics, writing
-from pipeline.client.context import Context
 from pipeline.client.responder import Responder
 from pipeline.client.waiting import Waiters
-from pipeline.configuration import load_settings
-from pipeline.records.decode import decode
-from pipeline.records.errors import InvalidRecord
+from pipeline.decoding import decode
+from pipeline.errors import InvalidRecord
+from pipeline.kafka.topics import Topics
 from pipeline.records.events import Configure, EraseUser, Event, NewTurn
+from pipeline.records.outbound import Context
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics
+from pipeline.settings.loading import load_settings
 
 _ASK_AGAIN_S = 5
 _encode = msgspec.json.Encoder(enc_hook=as_builtins).encode

@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, errors
 
-from pipeline.agents.sender import Outgoing, Sender
-from pipeline.errors import SetupError
+from pipeline.errors import InvalidRecord, SetupError
+from pipeline.kafka.connection import connection_options
+from pipeline.kafka.producer import Outgoing, Sender
+from pipeline.kafka.topics import Topics
 from pipeline.records import limits
-from pipeline.records.errors import InvalidRecord
 from pipeline.records.events import EraseUser, Event
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics, connection_options
 
 _CONNECT_MS = 8000
 _WAIT_FOR_TOPICS_S = 5

@@ -22,14 +22,16 @@ from aiokafka import (
     errors,
 )
 
-from pipeline.client.context import Context, turn_ids_of
+from pipeline.client.context import turn_ids_of
+from pipeline.kafka.connection import connection_options
+from pipeline.kafka.topics import Topics
+from pipeline.records.outbound import Context
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics, connection_options
 
 logger = logging.getLogger("pipeline.client")
 
 # Answers a context, and returns the id of the last turn that it sent, if any.
-Answer = Callable[[Context], Awaitable[str | None]]
+AnswerContext = Callable[[Context], Awaitable[str | None]]
 
 _COMMIT_EVERY_S = 1
 _COMMIT_TIMEOUT_S = 3
@@ -78,7 +80,9 @@ class _Partition:
 
 
 class Responder(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, settings: Settings, answer: Answer, group: str, concurrency: int) -> None:
+    def __init__(
+        self, settings: Settings, answer: AnswerContext, group: str, concurrency: int
+    ) -> None:
         self._answer = answer
         self._topic = Topics(settings.namespace).context
         self._give_up_s = settings.idle_s

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
 
-from pipeline.client.context import Context, turn_ids_of
-from pipeline.records.errors import InvalidRecord
-from pipeline.records.outbound import DeadLetter
-from pipeline.stores.kafka import Topics
+from pipeline.client.context import turn_ids_of
+from pipeline.errors import InvalidRecord
+from pipeline.kafka.topics import Topics
+from pipeline.records.outbound import Context, DeadLetter
 
 
 @dataclass(eq=False)

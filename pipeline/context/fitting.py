@@ -6,50 +6,51 @@ import msgspec
 from msgspec.structs import replace
 
 from pipeline.records.content import IMAGE_PLACEHOLDER, Content, Image, ToolResult, plain
-from pipeline.session.clipping import clip
-from pipeline.session.pricing import (
+from pipeline.text.clipping import clip
+from pipeline.text.tokens import TokenCounter
+from pipeline.turns.tokens import (
     CALL_TOKENS,
     FRAME_TOKENS,
-    Count,
-    price_call,
-    price_content,
-    price_image,
-    price_turn,
+    count_call_tokens,
+    count_content_tokens,
+    count_image_tokens,
+    count_turn_tokens,
+    total_tokens,
 )
-from pipeline.session.turn import INTERRUPTED_MARK, Turn
+from pipeline.turns.turn import INTERRUPTED_MARK, Turn
 
 # Clipped shorter than these, a turn says nothing.
 _LEAST_FOR_TEXT = 32
 _LEAST_FOR_RESULT = 96
 
 
-def total(turns: list[Turn]) -> int:
-    return sum([turn.tokens for turn in turns])
-
-
-def fit(turns: list[Turn], room: int, count: Count) -> list[Turn]:
-    excess = total(turns) - room
+def fit(turns: list[Turn], token_budget: int, count: TokenCounter) -> list[Turn]:
+    excess = total_tokens(turns) - token_budget
     if excess <= 0:
         return turns
     rounds = [index for index, turn in enumerate(turns) if turn.starts_round]
     first = 0
     for start in rounds[:-1]:
         if excess > 0:
-            excess -= total(turns[first:start])
+            excess -= total_tokens(turns[first:start])
             first = start
     if excess <= 0:
         return turns[first:]
     pieces = [piece for turn in turns[first:] for piece in _one_part_each(turn, count)]
-    pieces = _as_many_as_can_speak(pieces, room)
-    level = _level(pieces, room)
+    pieces = _as_many_as_can_speak(pieces, token_budget)
+    level = _level(pieces, token_budget)
     clipped = [_clipped(piece, max(level, _least(piece)), count) for piece in pieces]
     # A tool's long name cannot be clipped.
-    while len(clipped) > 1 and total(clipped) > room:
+    while len(clipped) > 1 and total_tokens(clipped) > token_budget:
         del clipped[0]
-    return clipped if total(clipped) <= room else [_as_text(clipped[0], room, count)]
+    return (
+        clipped
+        if total_tokens(clipped) <= token_budget
+        else [_as_text(clipped[0], token_budget, count)]
+    )
 
 
-def within_bytes(turns: list[Turn], allowance: int, count: Count) -> list[Turn]:
+def within_bytes(turns: list[Turn], allowance: int, count: TokenCounter) -> list[Turn]:
     """The newest images that fit the allowance stay, and placeholders stand for the others."""
     kept = turns.copy()
     for index in reversed(range(len(turns))):
@@ -61,33 +62,33 @@ def within_bytes(turns: list[Turn], allowance: int, count: Count) -> list[Turn]:
             allowance -= size
             continue
         results = tuple(replace(each, content=plain(each.content)) for each in turn.results)
-        kept[index] = _priced(replace(turn, content=plain(turn.content), results=results), count)
+        kept[index] = _counted(replace(turn, content=plain(turn.content), results=results), count)
     return kept
 
 
-def _priced(turn: Turn, count: Count) -> Turn:
-    turn.tokens = price_turn(turn, count)
+def _counted(turn: Turn, count: TokenCounter) -> Turn:
+    turn.tokens = count_turn_tokens(turn, count)
     return turn
 
 
-def _one_part_each(turn: Turn, count: Count) -> Iterator[Turn]:
+def _one_part_each(turn: Turn, count: TokenCounter) -> Iterator[Turn]:
     if not turn.results:
         yield turn
         return
     for result in turn.results:
         if result.call:
-            yield _priced(replace(turn, content="", results=(result,)), count)
+            yield _counted(replace(turn, content="", results=(result,)), count)
     if turn.content:
-        yield _priced(replace(turn, results=()), count)
+        yield _counted(replace(turn, results=()), count)
 
 
 def _least(piece: Turn) -> int:
     return min(piece.tokens, _LEAST_FOR_RESULT if piece.results else _LEAST_FOR_TEXT)
 
 
-def _as_many_as_can_speak(pieces: list[Turn], room: int) -> list[Turn]:
+def _as_many_as_can_speak(pieces: list[Turn], token_budget: int) -> list[Turn]:
     """Drop the oldest exchanges, a call with all its results. The question goes last of all."""
-    excess = sum(map(_least, pieces)) - room
+    excess = sum(map(_least, pieces)) - token_budget
     question = max((i for i, piece in enumerate(pieces) if piece.starts_round), default=-1)
     callers = [piece.results[0].caller if piece.results else None for piece in pieces]
     newest_caller = next(filter(None, reversed(callers)), None)
@@ -100,62 +101,62 @@ def _as_many_as_can_speak(pieces: list[Turn], room: int) -> list[Turn]:
     return [piece for index, piece in enumerate(pieces) if index not in dropped]
 
 
-def _level(pieces: list[Turn], room: int) -> int:
+def _level(pieces: list[Turn], token_budget: int) -> int:
     """The most tokens that each piece can keep, if the short ones stay whole."""
-    low, high = 0, room
+    low, high = 0, token_budget
     while low < high:
         level = (low + high + 1) // 2
-        if sum(min(piece.tokens, max(level, _least(piece))) for piece in pieces) <= room:
+        if sum(min(piece.tokens, max(level, _least(piece))) for piece in pieces) <= token_budget:
             low = level
         else:
             high = level - 1
     return low
 
 
-def _clipped(piece: Turn, tokens: int, count: Count) -> Turn:
+def _clipped(piece: Turn, tokens: int, count: TokenCounter) -> Turn:
     if piece.tokens <= tokens:
         return piece
     if piece.results:
         results = (_clipped_result(piece.results[0], tokens, count),)
-        return _priced(replace(piece, results=results), count)
+        return _counted(replace(piece, results=results), count)
     mark = count(INTERRUPTED_MARK) + 1 if piece.interrupted else 0
     content = _clipped_content(piece.content, tokens - mark, count)
-    return _priced(replace(piece, content=content), count)
+    return _counted(replace(piece, content=content), count)
 
 
-def _clipped_result(result: ToolResult, tokens: int, count: Count) -> ToolResult:
+def _clipped_result(result: ToolResult, tokens: int, count: TokenCounter) -> ToolResult:
     assert result.call
     call = result.call
-    for_call = max(tokens // 2, tokens - price_content(result.content, count))
+    for_call = max(tokens // 2, tokens - count_content_tokens(result.content, count))
     length = for_call - CALL_TOKENS - count(call.name)
-    while price_call(call, count) > for_call and call.arguments != "{}":
+    while count_call_tokens(call, count) > for_call and call.arguments != "{}":
         # The arguments must stay a JSON object, so their clipped text goes inside one.
         length = length * 2 // 3
         inside = {"clipped": clip(result.call.arguments, length, count)} if length > 8 else {}
         call = replace(call, arguments=msgspec.json.encode(inside).decode())
-    content = _clipped_content(result.content, tokens - price_call(call, count), count)
+    content = _clipped_content(result.content, tokens - count_call_tokens(call, count), count)
     return replace(result, call=call, content=content)
 
 
-def _clipped_content(content: Content, tokens: int, count: Count) -> Content:
-    if price_content(content, count) <= tokens:
+def _clipped_content(content: Content, tokens: int, count: TokenCounter) -> Content:
+    if count_content_tokens(content, count) <= tokens:
         return content
     images: list[Image] = []
     lines: list[str] = []
     for part in reversed((content,) if isinstance(content, str) else content):
         if isinstance(part, str):
             lines.insert(0, part)
-        elif (price := price_image(part)) <= tokens - _LEAST_FOR_TEXT:
+        elif (image_tokens := count_image_tokens(part)) <= tokens - _LEAST_FOR_TEXT:
             images.insert(0, part)
-            tokens -= price
+            tokens -= image_tokens
         else:
             lines.insert(0, IMAGE_PLACEHOLDER)
     text = clip("\n".join(lines), tokens - FRAME_TOKENS, count)
     return (*images, text) if images else text
 
 
-def _as_text(piece: Turn, room: int, count: Count) -> Turn:
+def _as_text(piece: Turn, token_budget: int, count: TokenCounter) -> Turn:
     """The last resort, when not even one call with its result fits."""
-    text = clip(piece.text.strip() or "…", room - FRAME_TOKENS, count)
+    text = clip(piece.text.strip() or "…", token_budget - FRAME_TOKENS, count)
     role = "user" if piece.role == "tool" else piece.role
-    return _priced(replace(piece, role=role, content=text, results=(), interrupted=False), count)
+    return _counted(replace(piece, role=role, content=text, results=(), interrupted=False), count)

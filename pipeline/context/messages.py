@@ -4,21 +4,14 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from pipeline.records.content import Image, ToolCall, ToolResult, plain
-from pipeline.session.turn import INTERRUPTED_MARK, Turn
+from pipeline.providers.message import Message, Part
+from pipeline.records.content import ToolResult, plain
+from pipeline.turns.turn import INTERRUPTED_MARK, Turn
 
 _NOT_IN_AN_ID = re.compile(r"[^a-zA-Z0-9_-]")
 _LONGEST_ID = 40
-
-Part = str | Image | ToolCall | ToolResult
-
-
-class Message(Struct):
-    role: Literal["user", "assistant"]
-    parts: list[Part]
 
 
 def to_messages(notes: Sequence[str], turns: Sequence[Turn]) -> list[Message]:

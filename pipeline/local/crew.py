@@ -10,10 +10,10 @@ from contextlib import contextmanager
 
 from pydantic import SecretStr
 
-from pipeline.configuration import variable_of
 from pipeline.local.servers import free_port
 from pipeline.local.supervisor import Supervisor
 from pipeline.settings import Settings
+from pipeline.settings.loading import variable_of
 
 ROLES = ("sessions", "enrich", "archive")
 _POLL_S = 0.1

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.models.hub import loading
-from pipeline.session.terms import terms
+from pipeline.text.terms import terms
 
 # Attention's cost grows with the square of this, and many models read no further.
 _WINDOW = 512

@@ -26,8 +26,8 @@ from pipeline.models.onnx_model import GRAPH, OnnxModel
 
 log = logging.getLogger(__name__)
 
-Vectors = NDArray[np.float32]
-Encode = Callable[[list[str]], Vectors]
+Embeddings = NDArray[np.float32]
+Encode = Callable[[list[str]], Embeddings]
 
 _EXPORT_VERSION = 2
 # Models read a few hundred tokens, but their tokenizers read everything first.
@@ -43,14 +43,14 @@ class Embedder:
         self._encode: Encode | None = None
         self._loading = threading.Lock()
         self._cache_size = cache_size
-        self._cache: OrderedDict[bytes, Vectors] = OrderedDict()
+        self._cache: OrderedDict[bytes, Embeddings] = OrderedDict()
         self._caching = threading.Lock()
 
     def load(self) -> None:
         """Get the model ready, or raise `SetupError`. The first time ever takes up to a minute."""
         self._encoder()
 
-    def embed(self, texts: Sequence[str]) -> Vectors:
+    def embed(self, texts: Sequence[str]) -> Embeddings:
         """One unit row for each text."""
         if not texts:
             return self.embed([""])[:0]
@@ -65,7 +65,7 @@ class Embedder:
         self._remember(found)
         return np.stack([found[key] for key in keys], dtype=np.float32)
 
-    def _remember(self, vectors: dict[bytes, Vectors]) -> None:
+    def _remember(self, vectors: dict[bytes, Embeddings]) -> None:
         with self._caching:
             for key, vector in vectors.items():
                 self._cache[key] = vector
@@ -98,7 +98,7 @@ def _stock(name: str, device: str | None) -> Encode:
     # Its tokenizer sets its own padding on every call, which two threads cannot do at once.
     lock = threading.Lock()
 
-    def encode(texts: list[str]) -> Vectors:
+    def encode(texts: list[str]) -> Embeddings:
         with lock:
             return np.asarray(model.encode(texts, show_progress_bar=False), dtype=np.float32)
 

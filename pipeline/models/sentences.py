@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pipeline.records.jobs import Line
-from pipeline.session.corrections import is_correction
-from pipeline.session.terms import terms
+from pipeline.text.corrections import is_correction
+from pipeline.text.terms import terms
 
 _HAN = "\u3400-\u9fff"
 _UNSPACED = _HAN + "\u3040-\u30ff"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.models.sentences import Sentence, carried_over, is_chinese, spoken
 from pipeline.records.jobs import Line
-from pipeline.session.corrections import Correction, is_correction
+from pipeline.text.corrections import Correction, is_correction
 
 Embed = Callable[[Sequence[str]], NDArray[np.float32]]
 

@@ -13,7 +13,7 @@ Name = Annotated[str, Meta(max_length=limits.ID_CHARACTERS)]
 Id = Name | int
 Blocks = Annotated[list[dict[str, Any] | str], Meta(max_length=limits.BLOCKS)]
 Calls = Annotated[list[dict[str, Any]], Meta(max_length=limits.BLOCKS)]
-Count = Annotated[int, Meta(ge=0, le=1_000_000_000)]
+UsageCount = Annotated[int, Meta(ge=0, le=1_000_000_000)]
 Budget = Annotated[int, Meta(ge=limits.MIN_BUDGET, le=limits.MAX_BUDGET)]
 
 
@@ -36,18 +36,18 @@ class SpokenAnswer(Struct):
 
 
 class PromptDetails(Struct):
-    cached_tokens: Count | None = None
+    cached_tokens: UsageCount | None = None
 
 
 class ReportedUsage(Struct):
     """The `usage` of an Anthropic or an OpenAI response."""
 
-    input_tokens: Count | None = None
-    output_tokens: Count | None = None
-    cache_read_input_tokens: Count | None = None
-    cache_creation_input_tokens: Count | None = None
-    prompt_tokens: Count | None = None
-    completion_tokens: Count | None = None
+    input_tokens: UsageCount | None = None
+    output_tokens: UsageCount | None = None
+    cache_read_input_tokens: UsageCount | None = None
+    cache_creation_input_tokens: UsageCount | None = None
+    prompt_tokens: UsageCount | None = None
+    completion_tokens: UsageCount | None = None
     prompt_tokens_details: PromptDetails | None = None
 
 

@@ -7,46 +7,47 @@ from msgspec import Raw, Struct
 
 from pipeline.errors import SetupError
 from pipeline.records.events import Origin
-from pipeline.records.jobs import Job, Message, Result
+from pipeline.records.jobs import Job, Result, SessionMessage
 from pipeline.records.outbound import DeadLetter
+from pipeline.records.parsing import schema_of
 
 SCHEMA = 1
 
 
-class Forwarded(Message, tag="forwarded"):
+class Forwarded(SessionMessage, tag="forwarded"):
     """A record of `chat.turns` that was produced to a partition other than its session's."""
 
     origin: Origin
     record: bytes
 
 
-class Restored(Message, tag="restored"):
+class Restored(SessionMessage, tag="restored"):
     """The session's cells wait in Redis."""
 
 
-class EraseForUser(Message, tag="erase"):
+class EraseForUser(SessionMessage, tag="erase"):
     user_id: str
     until: float
 
 
-class Forget(Message, tag="forget"):
+class Forget(SessionMessage, tag="forget"):
     """Another session of the same user has been erased."""
 
     source: str
 
 
-class Republish(Message, tag="republish"):
+class Republish(SessionMessage, tag="republish"):
     """A former owner may have published after the present one."""
 
 
-class CensusTaken(Struct, tag="census_taken"):
+class IndexRebuilt(Struct, tag="census_taken"):
     token: int
 
 
-Mail = Forwarded | Restored | EraseForUser | Forget | Republish | Result
+InboxMessage = Forwarded | Restored | EraseForUser | Forget | Republish | Result
 
 
-class Row(Struct, tag_field="type"):
+class SessionRow(Struct, tag_field="type"):
     """`version` orders all that is logged of one session."""
 
     session_id: str
@@ -54,14 +55,14 @@ class Row(Struct, tag_field="type"):
     version: int
 
 
-class Saved(Row, tag="saved"):
+class Saved(SessionRow, tag="saved"):
     """The cells that changed. A turn before `base` has only left the session's reach."""
 
     base: int
     cells: dict[str, Raw]
 
 
-class ContextRow(Row, tag="context"):
+class ContextRow(SessionRow, tag="context"):
     reply_to: str
     last_turn_id: str
     strategy: str
@@ -84,7 +85,7 @@ class ContextRow(Row, tag="context"):
     latency_ms: float | None
 
 
-class SummaryRow(Row, tag="summary"):
+class SummaryRow(SessionRow, tag="summary"):
     through: int
     text: str
     author: str
@@ -93,7 +94,7 @@ class SummaryRow(Row, tag="summary"):
     output_tokens: int
 
 
-class AgreementRow(Row, tag="agreement"):
+class AgreementRow(SessionRow, tag="agreement"):
     """How an answer from the context at `version` compares with one from the full history."""
 
     turn_id: str
@@ -111,7 +112,7 @@ class AgreementRow(Row, tag="agreement"):
     output_tokens: int
 
 
-class Erased(Row, tag="erased"):
+class Erased(SessionRow, tag="erased"):
     """Remove the session's rows before `version`, and its dead letters up to `until`."""
 
     until: float
@@ -132,13 +133,13 @@ class RestoreRequest(Struct, tag="restore"):
     token: int
 
 
-class CensusRequest(Struct, tag="census"):
+class IndexRebuildRequest(Struct, tag="census"):
     """Redis has lost what it knew of a partition's sessions."""
 
     token: int
 
 
-Entry = (
+LogEntry = (
     Saved
     | ContextRow
     | SummaryRow
@@ -147,7 +148,7 @@ Entry = (
     | UserErased
     | Refused
     | RestoreRequest
-    | CensusRequest
+    | IndexRebuildRequest
 )
 
 _Item = TypeVar("_Item")
@@ -158,21 +159,17 @@ class _Packet(Struct, Generic[_Item]):
     items: list[_Item]
 
 
-class _Versioned(Struct):
-    schema: int
-
-
 encode = msgspec.json.Encoder().encode
-_inbox = msgspec.json.Decoder(_Packet[Mail | CensusTaken])
+_inbox = msgspec.json.Decoder(_Packet[InboxMessage | IndexRebuilt])
 _jobs = msgspec.json.Decoder(_Packet[Job])
-_log = msgspec.json.Decoder(_Packet[Entry])
+_log = msgspec.json.Decoder(_Packet[LogEntry])
 
 
 def pack(*items: object) -> bytes:
     return encode(_Packet(SCHEMA, list(items)))
 
 
-def read_inbox(value: bytes | None) -> list[Mail | CensusTaken]:
+def read_inbox(value: bytes | None) -> list[InboxMessage | IndexRebuilt]:
     return _unpack(_inbox, value)
 
 
@@ -180,7 +177,7 @@ def read_jobs(value: bytes | None) -> list[Job]:
     return _unpack(_jobs, value)
 
 
-def read_log(value: bytes | None) -> list[Entry]:
+def read_log(value: bytes | None) -> list[LogEntry]:
     return _unpack(_log, value)
 
 
@@ -197,6 +194,6 @@ def _unpack(decoder: msgspec.json.Decoder[_Packet[_Item]], value: bytes | None) 
 
 def _schema_of(value: bytes | None) -> int:
     try:
-        return msgspec.json.decode(value or b"", type=_Versioned).schema
+        return schema_of(value or b"")
     except (ValueError, RecursionError):
         return 0

@@ -7,7 +7,7 @@ turns that work had already covered: a result from an earlier revision is stale.
 from msgspec import Struct
 
 
-class Message(Struct, tag_field="type", omit_defaults=True):
+class SessionMessage(Struct, tag_field="type", omit_defaults=True):
     """What the roles send each other about one session."""
 
     session_id: str
@@ -21,7 +21,7 @@ class Line(Struct, array_like=True):
     text: str
 
 
-class SummaryJob(Message, tag="summarise"):
+class SummaryJob(SessionMessage, tag="summarise"):
     """Fold `lines` into the `previous` summary, in about `size` words or Chinese characters."""
 
     revision: int
@@ -31,7 +31,7 @@ class SummaryJob(Message, tag="summarise"):
     size: int
 
 
-class SummaryResult(Message, tag="summary"):
+class SummaryResult(SessionMessage, tag="summary"):
     """`author` is the model's name, or `textrank`."""
 
     revision: int
@@ -43,7 +43,7 @@ class SummaryResult(Message, tag="summary"):
     output_tokens: int = 0
 
 
-class VectorJob(Message, tag="vectorise"):
+class VectorJob(SessionMessage, tag="vectorise"):
     """`arrivals` names the turn of each text."""
 
     revision: int
@@ -52,7 +52,7 @@ class VectorJob(Message, tag="vectorise"):
     texts: list[str]
 
 
-class VectorResult(Message, tag="vectors"):
+class VectorResult(SessionMessage, tag="vectors"):
     """One row of signed bytes for each turn."""
 
     revision: int
@@ -72,7 +72,7 @@ class Memory(Struct, omit_defaults=True):
     obsolete: list[str] = []
 
 
-class MemoryJob(Message, tag="remember"):
+class MemoryJob(SessionMessage, tag="remember"):
     """`known` is the user's memory so far, and `lines` are the turns that `summary` lacks."""
 
     revision: int
@@ -83,7 +83,7 @@ class MemoryJob(Message, tag="remember"):
     lines: list[Line]
 
 
-class MemoryResult(Message, tag="memory"):
+class MemoryResult(SessionMessage, tag="memory"):
     revision: int
     through: int
     memory: Memory

@@ -1,25 +1,25 @@
 """The records of `chat.context` and `chat.turns.dlq`."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired, TypedDict
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
 
 # The Kafka header of a context that lists, as JSON, the turn ids taken in since the last one.
 TURNS_HEADER = "turnstream-turns"
 
-Shortfall = Literal["summary_pending", "summary", "vectors", "attention", "history", "interim"]
+DegradedReason = Literal["summary_pending", "summary", "vectors", "attention", "history", "interim"]
 
 
-class Pinned(Struct):
+class Pinned(TypedDict):
     value: str
     turn_id: str
     label: str
 
 
-class Context(Struct, kw_only=True):
+class Context(TypedDict):
     """A whole snapshot of one session. Keep the one with the highest `version`."""
 
-    schema: Literal[1] = 1
+    schema: Literal[1]
     session_id: str
     user_id: str | None
     version: int
@@ -32,8 +32,8 @@ class Context(Struct, kw_only=True):
     summary: str
     pinned: list[Pinned]
     recalled: list[str]
-    degraded: list[Shortfall]
-    preview: Literal[True] | UnsetType = UNSET
+    degraded: list[DegradedReason]
+    preview: NotRequired[Literal[True]]
 
 
 class DeadLetter(Struct, kw_only=True):

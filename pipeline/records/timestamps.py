@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from pipeline.records.errors import InvalidRecord
+from pipeline.errors import InvalidRecord
 
 _EPOCH = re.compile(r"\d{9,}(\.\d+)?")
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\dT\d\d:[\d:.+-]+Z?")

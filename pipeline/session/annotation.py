@@ -1,18 +1,19 @@
-"""Works out, once, what later steps need to know of a turn: its price, pins and topic."""
+"""Works out, once, what later steps need to know of a turn: its tokens, pins and topic."""
 
 import zlib
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pipeline.pins.finding import find_pins
+from pipeline.pins.pin import Pin
 from pipeline.records.content import plain
-from pipeline.session.compaction import index_of
-from pipeline.session.corrections import is_correction
-from pipeline.session.pins import Pin, find_pins
-from pipeline.session.pricing import price_turn
+from pipeline.session.recalling import index_of
 from pipeline.session.state import Session, Summary
-from pipeline.session.topics import changes_topic, resumed_topic
-from pipeline.session.turn import Turn
+from pipeline.text.corrections import is_correction
+from pipeline.topics.detector import changes_topic, resumed_topic
+from pipeline.turns.tokens import count_turn_tokens
+from pipeline.turns.turn import Turn
 
 TOPIC_RECENT = 24
 # A shorter summary could be something that a person would also say.
@@ -22,9 +23,9 @@ _ECHO_WRAPPING = 120
 
 def annotate(session: Session, turn: Turn, before: Sequence[Turn], *, newest: bool) -> Turn:
     """`before` are the last turns before it. Only the `newest` turn can change the topic."""
-    rules, text = session.rules, turn.text
+    config, text = session.config, turn.text
     turn.cached_terms = None
-    turn.tokens = price_turn(turn, rules.count)
+    turn.tokens = count_turn_tokens(turn, config.count)
     turn.echo = _is_echo(text, session.summary)
     turn.corrective = turn.role == "user" and not turn.echo and is_correction(text)
     turn.pins = (
@@ -37,7 +38,7 @@ def annotate(session: Session, turn: Turn, before: Sequence[Turn], *, newest: bo
     turn.topic, turn.resumes = topic_before, None
     if before and turn.starts_round and not turn.echo and changes_topic(turn, before):
         turn.topic += 1
-        if session.strategy == "hybrid":
+        if session.policy.recalls:
             earlier = [
                 other for other in session.between(session.head.start) if other.id != turn.id
             ]
@@ -60,7 +61,7 @@ def _pins(session: Session, turn: Turn, asked: str) -> tuple[Pin, ...]:
     parts = [(turn.role, turn.text)]
     if turn.calls or turn.results:
         parts = [("tool", replace(turn, content="").text), (turn.role, plain(turn.content))]
-    spoken, patterns = bool(turn.segments), session.rules.pin_patterns
+    spoken, patterns = bool(turn.segments), session.config.pin_patterns
     pins: list[Pin] = []
     for role, text in parts:
         pins += find_pins(

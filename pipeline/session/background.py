@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from pipeline.memory.contributions import Contribution, fingerprint, merged
+from pipeline.pins.pin import Pin, pin_line
+from pipeline.recall.vectors import NO_VECTORS
 from pipeline.records.jobs import (
     Job,
     Line,
@@ -17,12 +20,9 @@ from pipeline.records.jobs import (
     VectorResult,
 )
 from pipeline.session.annotation import checksum
-from pipeline.session.memory import Contribution, fingerprint, merged
 from pipeline.session.notes import fit_summary, summary_size
-from pipeline.session.pins import Pin, pin_line
 from pipeline.session.state import JobKind, Pending, Session, Summary, with_pins_of
-from pipeline.session.turn import Turn
-from pipeline.session.vectors import NO_VECTORS
+from pipeline.turns.turn import Turn
 
 _LINE_CHARACTERS = 4000
 _JOB_CHARACTERS = 60_000
@@ -68,7 +68,9 @@ def take_result(session: Session, result: Result) -> bool:
     if result.revision != head.revision or result.through > head.count:
         return False
     match result:
-        case SummaryResult() if session.summary.through < result.through <= head.target:
+        case SummaryResult() if (
+            session.compacts and session.summary.through < result.through <= head.target
+        ):
             _take_summary(session, result)
         case VectorResult() if result.through > head.vectorised:
             _take_vectors(session, result)
@@ -132,7 +134,7 @@ def _wanted(session: Session) -> list[JobKind]:
 
 
 def _uses_vectors(session: Session) -> bool:
-    return session.rules.uses_vectors and session.strategy == "hybrid"
+    return session.config.uses_vectors and session.policy.recalls
 
 
 def _pass_vectorised_turns(session: Session) -> None:
@@ -151,7 +153,7 @@ def _retry_time(session: Session, pending: Pending) -> float:
     if session.head.closed and pending.attempts >= _ATTEMPTS_ONCE_CLOSED:
         return float("inf")
     back_off = min(1 << min(pending.attempts - 1, 30), _LONGEST_BACK_OFF)
-    return pending.asked_at + session.rules.job_timeout_s * back_off
+    return pending.asked_at + session.config.job_timeout_s * back_off
 
 
 def _summary_job(session: Session) -> Job:

@@ -10,13 +10,14 @@ import msgspec
 from msgspec.structs import replace
 
 from pipeline.errors import SetupError
+from pipeline.memory.contributions import Contribution
+from pipeline.pins.pin import Pin
 from pipeline.records.events import Overrides
-from pipeline.session.memory import Contribution
-from pipeline.session.pins import Pin
-from pipeline.session.pricing import price_turn
-from pipeline.session.rules import Rules
+from pipeline.records.parsing import schema_of
+from pipeline.session.config import EngineConfig
 from pipeline.session.state import SCHEMA, Head, Session, Summary, weigh
-from pipeline.session.turn import Turn
+from pipeline.turns.tokens import count_turn_tokens
+from pipeline.turns.turn import Turn
 
 Cells = dict[str, bytes]
 # The value of a cell that has been removed.
@@ -27,10 +28,6 @@ decode_turn = msgspec.json.Decoder(Turn).decode
 decode_head = msgspec.json.Decoder(Head).decode
 decode_contribution = msgspec.json.Decoder(Contribution).decode
 _decode_vector = msgspec.json.Decoder(bytes).decode
-
-
-class _Versioned(msgspec.Struct):
-    schema: int
 
 
 def changed_cells(session: Session) -> Cells:
@@ -53,11 +50,11 @@ def mark_all_changed(session: Session) -> None:
     session.changes.cells.update(f"memory:{source}" for source in session.memory)
 
 
-def load(session_id: str, rules: Rules, cells: Mapping[str, bytes]) -> Session:
-    session = Session(session_id, rules)
+def load(session_id: str, config: EngineConfig, cells: Mapping[str, bytes]) -> Session:
+    session = Session(session_id, config)
     if "head" not in cells:
         return session
-    if msgspec.json.decode(cells["head"], type=_Versioned).schema > SCHEMA:
+    if schema_of(cells["head"]) > SCHEMA:
         raise SetupError("A session was stored by a later release of Turnstream than this one.")
     session.head = decode_head(cells["head"])
     for name, value in cells.items():
@@ -65,8 +62,8 @@ def load(session_id: str, rules: Rules, cells: Mapping[str, bytes]) -> Session:
             _restore(session, name, value)
     _restore_turns(session, cells)
     _restore_vectors(session, cells)
-    if session.head.tokenizer != rules.tokenizer and session.turns:
-        _price_again(session)
+    if session.head.tokenizer != config.tokenizer and session.turns:
+        _count_again(session)
     return session
 
 
@@ -126,11 +123,11 @@ def _restore_vectors(session: Session, cells: Mapping[str, bytes]) -> None:
     session.vectors = session.vectors.plus(rows)
 
 
-def _price_again(session: Session) -> None:
+def _count_again(session: Session) -> None:
     head = session.head
     for turn in session.turns:
         head.history_tokens -= turn.tokens
-        turn.tokens = price_turn(turn, session.rules.count)
+        turn.tokens = count_turn_tokens(turn, session.config.count)
         head.history_tokens += turn.tokens
-    head.tokenizer, head.calibration = session.rules.tokenizer, None
+    head.tokenizer, head.calibration = session.config.tokenizer, None
     mark_all_changed(session)

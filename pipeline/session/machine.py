@@ -10,17 +10,18 @@ from dataclasses import fields
 
 from msgspec.structs import asdict, replace
 
-from pipeline.records.errors import InvalidRecord
+from pipeline.errors import InvalidRecord
+from pipeline.memory.contributions import UserHistory, current_entries
 from pipeline.records.events import Configure, End, Erase, Event, NewTurn, Origin, Revise
 from pipeline.records.jobs import Memory, Result
 from pipeline.records.timestamps import utc_day
-from pipeline.session import background, tools, voice
+from pipeline.session import background, tools
 from pipeline.session.annotation import annotate, turns_before
 from pipeline.session.compaction import compact, retire_oldest
-from pipeline.session.memory import UserHistory, current_entries
 from pipeline.session.placement import position_for
 from pipeline.session.state import SCHEMA, Changes, Head, Session
-from pipeline.session.turn import Turn
+from pipeline.session.voice import assembly
+from pipeline.turns.turn import Turn
 
 NO_HISTORY = UserHistory()
 # Later than any timer.
@@ -67,7 +68,7 @@ def wake(session: Session, now: float) -> None:
     head = session.head
     if head.started is not None:
         pass_time(session, now - head.skew)
-        if not head.closed and now >= head.seen_at + session.rules.idle_s:
+        if not head.closed and now >= head.seen_at + session.config.idle_s:
             _close(session)
     session.changes.cells.add("head")
 
@@ -78,7 +79,7 @@ def pass_time(session: Session, record_time: float) -> None:
     if record_time < next_timer(session):
         return
     if head.speech_until is not None and record_time >= head.speech_until:
-        voice.finish_speech(session)
+        assembly.finish_speech(session)
     head.open_calls = {turn: end for turn, end in head.open_calls.items() if end > record_time}
     session.changes.needs_context = True
     compact(session)
@@ -94,7 +95,7 @@ def next_wake(session: Session) -> float | None:
     """When the session next needs `wake`, on the wall clock. None once it is closed and done."""
     head = session.head
     is_open = head.started is not None and not head.closed
-    idle = head.seen_at + session.rules.idle_s if is_open else float("inf")
+    idle = head.seen_at + session.config.idle_s if is_open else float("inf")
     # The extra millisecond keeps rounding from waking it just short of its timer.
     soonest = min(next_timer(session) + head.skew + 0.001, background.next_retry(session), idle)
     return None if soonest == float("inf") else soonest
@@ -103,7 +104,7 @@ def next_wake(session: Session) -> float | None:
 def erase(session: Session, until: float) -> None:
     """Leave only what keeps old records and late results from bringing the session back."""
     old, changes = session.head, session.changes
-    blank = Session(session.id, session.rules)
+    blank = Session(session.id, session.config)
     for field in fields(Session):
         setattr(session, field.name, getattr(blank, field.name))
     session.head = Head(
@@ -159,7 +160,7 @@ def _take_record(
     if head.started is None:
         head.started = origin.timestamp
     head.ended, head.closed = max(head.ended, origin.timestamp), False
-    head.tokenizer = session.rules.tokenizer
+    head.tokenizer = session.config.tokenizer
     if event.user_id and head.user_id is None:
         _meet_user(session, event.user_id, user)
     match event:
@@ -179,11 +180,11 @@ def _take_record(
 
 def _record_time(session: Session, origin: Origin) -> float:
     """Producers' clocks differ, and a slow one must not stretch a timer that a fast one set."""
-    head, rules, time = session.head, session.rules, origin.timestamp
+    head, config, time = session.head, session.config, origin.timestamp
     if head.speech_until is not None:
-        time = max(time, head.speech_until - max(rules.pause_ms, rules.interim_timeout_ms) / 1000)
+        time = max(time, head.speech_until - max(config.pause_ms, config.interim_timeout_ms) / 1000)
     if head.open_calls:
-        time = max(time, max(head.open_calls.values()) - rules.tool_timeout_s)
+        time = max(time, max(head.open_calls.values()) - config.tool_timeout_s)
     return time
 
 
@@ -222,20 +223,20 @@ def _add_turn(session: Session, event: NewTurn, origin: Origin) -> None:
         _learn_from_usage(session, turn)
         if turn.reply_to in session.positions:
             timed = bool(spoken and spoken.start_ms)
-            voice.split_off_unanswered(session, session.positions[turn.reply_to], timed=timed)
+            assembly.split_off_unanswered(session, session.positions[turn.reply_to], timed=timed)
     if spoken:
-        voice.add_speech(session, turn, spoken)
+        assembly.add_speech(session, turn, spoken)
     else:
         _insert(session, turn)
     if head.speech_until is not None:
-        voice.stop_waiting_if_answered(session)
+        assembly.stop_waiting_if_answered(session)
     if is_new and turn.id in session.positions:
         head.last_turn_id = session.at(session.positions[turn.id]).id
 
 
 def _insert(session: Session, turn: Turn) -> None:
     if turn.role == "user" and session.head.speech_until is not None:
-        voice.finish_speech(session)
+        assembly.finish_speech(session)
     position = position_for(session, turn)
     if turn.results:
         tools.add_results(session, turn, position)
@@ -303,7 +304,7 @@ def _close(session: Session) -> None:
     head = session.head
     pass_time(session, END_OF_TIME)
     head.closed, head.floor = True, head.count
-    if head.user_id and session.rules.keeps_memory and head.remembered < head.count:
+    if head.user_id and session.config.keeps_memory and head.remembered < head.count:
         head.remembered, head.memory_due = head.count, True
         head.pending.pop("memory", None)
         # The user may be back before the job is.

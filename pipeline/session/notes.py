@@ -5,19 +5,18 @@ Nothing in them changes between compactions, which is what keeps the cached pref
 
 from functools import cache
 
-from pipeline.session.clipping import clip
-from pipeline.session.memory import merged
-from pipeline.session.pins import Pin, choose_pins, pin_line
-from pipeline.session.pricing import FRAME_TOKENS, Count, price_text
-from pipeline.session.quoting import escape, quote
+from pipeline.memory.contributions import merged
+from pipeline.pins.merging import choose_pins
+from pipeline.pins.pin import Pin, pin_line
 from pipeline.session.state import Notes, Session
+from pipeline.text.clipping import clip
+from pipeline.text.quoting import escape, quote
+from pipeline.text.tokens import TokenCounter, count_text_tokens
+from pipeline.turns.tokens import FRAME_TOKENS
 
-_MEMORY_SHARE = 0.15
-_PIN_SHARE = 0.32
-_SUMMARY_SHARE = {"hybrid": 0.12, "summary": 0.3}
 _SUMMARY_WORDS = 200
 _TOKENS_PER_WORD = 1.5
-# With less room than this a part is left out.
+# With fewer tokens than this a part is left out.
 _LEAST_USEFUL_TOKENS = 8
 
 _MEMORY, _SUMMARY, _PINS = "user's past sessions", "summary so far", "earlier values"
@@ -32,64 +31,64 @@ def notes_of(session: Session) -> Notes:
 def write_notes(session: Session, pins: list[Pin]) -> Notes:
     if not session.compacts:
         return Notes()
-    count, hybrid = session.rules.count, session.strategy == "hybrid"
-    memory = _memory_text(session) if hybrid and session.memory else ""
+    count, shares = session.config.count, session.policy.shares
+    memory = _memory_text(session) if shares.memory and session.memory else ""
     summary = fit_summary(session, session.summary.text)
     shown: list[Pin] = []
-    if hybrid and pins:
-        room = _room(session, _PIN_SHARE, _PINS)
-        shown = choose_pins(pins, room, lambda line: price_text(escape(line), count))
+    if shares.pins and pins:
+        token_budget = _share_of_budget(session, shares.pins, _PINS)
+        shown = choose_pins(pins, token_budget, lambda line: count_text_tokens(escape(line), count))
     texts = {_MEMORY: memory, _SUMMARY: summary, _PINS: "\n".join(map(pin_line, shown))}
     blocks = [quote(source, text) if text else "" for source, text in texts.items()]
-    first, second, third = (price_text(b, count) + FRAME_TOKENS if b else 0 for b in blocks)
+    first, second, third = (count_text_tokens(b, count) + FRAME_TOKENS if b else 0 for b in blocks)
     return Notes(tuple(filter(None, blocks)), (first, second, third), summary, tuple(shown))
 
 
 def summary_size(session: Session) -> int:
     """How many words or Chinese characters to ask for."""
-    return max(20, min(_SUMMARY_WORDS, int(_summary_room(session) / _TOKENS_PER_WORD)))
+    return max(20, min(_SUMMARY_WORDS, int(_summary_budget(session) / _TOKENS_PER_WORD)))
 
 
 def fit_summary(session: Session, text: str) -> str:
     """Whole lines go, the oldest first, before any is cut."""
-    room, count = _summary_room(session), session.rules.count
-    if not text or room < _LEAST_USEFUL_TOKENS:
+    token_budget, count = _summary_budget(session), session.config.count
+    if not text or token_budget < _LEAST_USEFUL_TOKENS:
         return ""
     text = escape(text)
-    while price_text(text, count) > room:
+    while count_text_tokens(text, count) > token_budget:
         if "\n" not in text:
-            return clip(text, room, count)
+            return clip(text, token_budget, count)
         text = text.partition("\n")[2]
     return text
 
 
-def _summary_room(session: Session) -> int:
-    return _room(session, _SUMMARY_SHARE.get(session.strategy, 0.3), _SUMMARY)
+def _summary_budget(session: Session) -> int:
+    return _share_of_budget(session, session.policy.shares.summary, _SUMMARY)
 
 
-def _room(session: Session, share: float, source: str) -> int:
-    return int(session.room * share) - _markup_price(source, session.rules.count)
+def _share_of_budget(session: Session, share: float, source: str) -> int:
+    return int(session.token_budget * share) - _count_markup_tokens(source, session.config.count)
 
 
 @cache
-def _markup_price(source: str, count: Count) -> int:
+def _count_markup_tokens(source: str, count: TokenCounter) -> int:
     return count(quote(source, "")) + FRAME_TOKENS
 
 
 def _memory_text(session: Session) -> str:
-    memory, count = merged(session.memory.values()), session.rules.count
-    room = _room(session, _MEMORY_SHARE, _MEMORY)
-    # The summary is sure of a third of the room, and gets what the entries leave.
-    reserved = min(room // 3, count(memory.summary))
+    memory, count = merged(session.memory.values()), session.config.count
+    token_budget = _share_of_budget(session, session.policy.shares.memory, _MEMORY)
+    # The summary is sure of a third of the tokens, and gets what the entries leave.
+    reserved = min(token_budget // 3, count(memory.summary))
     kinds = {"Open task": memory.tasks, "Preference": memory.preferences, "Fact": memory.facts}
     lines: list[str] = []
     for label, entries in kinds.items():
         newest_first = []
         for line in (escape(f"{label}: {entry}") for entry in reversed(entries)):
-            if (cost := count(line) + 1) <= room - reserved:
-                room -= cost
+            if (cost := count(line) + 1) <= token_budget - reserved:
+                token_budget -= cost
                 newest_first.append(line)
         lines += reversed(newest_first)
-    if memory.summary and room >= _LEAST_USEFUL_TOKENS:
-        lines.append(clip(escape(f"Last session: {memory.summary}"), room, count))
+    if memory.summary and token_budget >= _LEAST_USEFUL_TOKENS:
+        lines.append(clip(escape(f"Last session: {memory.summary}"), token_budget, count))
     return "\n".join(lines)

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from pipeline.session.state import Session
-from pipeline.session.turn import Turn
+from pipeline.turns.turn import Turn
 
 # How many turns back a late record can be placed.
 _REACH = 1000

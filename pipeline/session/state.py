@@ -15,16 +15,19 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from pipeline.eviction import POLICIES
+from pipeline.eviction.policy import EvictionPolicy, History
+from pipeline.memory.contributions import Contribution
+from pipeline.pins.merging import merge_pins
+from pipeline.pins.pin import Pin
+from pipeline.recall.index import Index
+from pipeline.recall.vectors import NO_VECTORS, Vectors
 from pipeline.records.events import Overrides
 from pipeline.records.inbound import Format, Strategy
 from pipeline.records.jobs import SummaryResult
 from pipeline.session.calibration import Calibration
-from pipeline.session.index import Index
-from pipeline.session.memory import Contribution
-from pipeline.session.pins import Pin, merge_pins
-from pipeline.session.rules import Rules
-from pipeline.session.turn import Turn
-from pipeline.session.vectors import NO_VECTORS, Vectors
+from pipeline.session.config import EngineConfig
+from pipeline.turns.turn import Turn
 
 JobKind = Literal["summary", "vectors", "memory"]
 
@@ -123,7 +126,7 @@ SCHEMA = 1
 @dataclass(slots=True)
 class Session:
     id: str
-    rules: Rules
+    config: EngineConfig
     head: Head = field(default_factory=lambda: Head(SCHEMA))
     overrides: Overrides = field(default_factory=Overrides)
     turns: list[Turn] = field(default_factory=list)
@@ -145,32 +148,49 @@ class Session:
 
     @property
     def strategy(self) -> Strategy:
-        return self.overrides.strategy or self.rules.strategy
+        return self.overrides.strategy or self.config.strategy
 
     @property
     def format(self) -> Format:
-        return self.overrides.format or self.rules.format
+        return self.overrides.format or self.config.format
 
     @property
     def system(self) -> str:
-        return self.rules.system if self.overrides.system is None else self.overrides.system
+        return self.config.system if self.overrides.system is None else self.overrides.system
 
     @property
     def budget(self) -> int:
-        return self.overrides.budget or self.rules.budget
+        return self.overrides.budget or self.config.budget
 
     @property
     def scale(self) -> float:
         return self.head.calibration.scale if self.head.calibration else 1.0
 
     @property
-    def room(self) -> int:
-        """The budget, in the tokens that `rules.count` counts."""
+    def token_budget(self) -> int:
+        """The budget, in the tokens that `config.count` counts."""
         return int(self.budget / self.scale)
 
     @property
+    def policy(self) -> EvictionPolicy:
+        return POLICIES[self.strategy]
+
+    @property
     def compacts(self) -> bool:
-        return self.strategy in ("hybrid", "summary")
+        return self.policy.shares.summary > 0
+
+    @property
+    def history(self) -> History:
+        head, config = self.head, self.config
+        return History(
+            self.turns,
+            self.between(head.start),
+            head.start > 0,
+            head.open_calls,
+            self.token_budget,
+            config.max_rounds,
+            config.keep_rounds,
+        )
 
     @property
     def is_erased(self) -> bool:

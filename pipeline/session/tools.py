@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pipeline.records.content import ToolCall
 from pipeline.session.annotation import annotate, turns_before
 from pipeline.session.state import Session
-from pipeline.session.turn import Turn
+from pipeline.turns.turn import Turn
 
 _REACH = 400
 
@@ -31,7 +31,7 @@ def add_results(session: Session, turn: Turn, position: int) -> None:
 def open_calls(session: Session, position: int) -> None:
     """Wait for the results of the calls at `position`. Any that overtook them count."""
     caller = session.at(position)
-    session.head.open_calls[caller.id] = caller.sent + session.rules.tool_timeout_s
+    session.head.open_calls[caller.id] = caller.sent + session.config.tool_timeout_s
     for later, turn in enumerate(session.between(position + 1, position + _REACH), position + 1):
         if any(result.call is None for result in turn.results):
             paired, _ = _paired(session, turn, later)

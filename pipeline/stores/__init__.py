@@ -1,1 +1,1 @@
-"""Kafka topics, Redis and ClickHouse."""
+"""Redis and ClickHouse."""

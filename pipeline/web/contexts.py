@@ -11,20 +11,21 @@ from redis import RedisError
 from redis.asyncio import Redis
 
 from pipeline.context.build import build
-from pipeline.context.ranking import Hints
-from pipeline.models.adviser import Adviser
-from pipeline.models.deployment import rules_for
+from pipeline.decoding import decode
+from pipeline.engine.config import engine_config
+from pipeline.engine.scorer import RecallScorer
+from pipeline.errors import InvalidRecord
+from pipeline.kafka.topics import home_partition
 from pipeline.models.embedder import Embedder
-from pipeline.records.decode import decode, parse_json
-from pipeline.records.errors import InvalidRecord
+from pipeline.recall.ranking import RecallSignals
 from pipeline.records.events import NewTurn, Origin
 from pipeline.records.outbound import Context
+from pipeline.records.parsing import parse_json
 from pipeline.session import machine
 from pipeline.session.cells import Cells, load
 from pipeline.session.state import Session
 from pipeline.settings import Settings
-from pipeline.stores.kafka import home_partition
-from pipeline.stores.redis import Keys
+from pipeline.stores.redis.keys import Keys
 from pipeline.web.replies import json_reply, refusal
 
 ReadArchive = Callable[[str], Awaitable[Cells]]
@@ -42,8 +43,8 @@ class Contexts:
     ) -> None:
         self._keys, self._redis = Keys(settings.namespace), redis
         self._partitions, self._read_archive = partitions, read_archive
-        self._rules = rules_for(settings)
-        self._adviser = Adviser(settings, Embedder(settings.embedding_model, gpu=False))
+        self._config = engine_config(settings)
+        self._scorer = RecallScorer(settings, Embedder(settings.embedding_model, gpu=False))
         # One at a time, so that these routes cannot crowd out the worker's own job.
         self._turn = asyncio.Lock()
 
@@ -61,15 +62,15 @@ class Contexts:
         except (RedisError, OSError):
             raise refusal(web.HTTPServiceUnavailable, "A store is out of reach.") from None
         async with self._turn:
-            session = await asyncio.to_thread(load, session_id, self._rules, cells)
+            session = await asyncio.to_thread(load, session_id, self._config, cells)
         if "head" not in cells or session.is_erased:
             raise refusal(web.HTTPNotFound, "There is no such session.")
         return session
 
     async def context_of(self, session: Session) -> Context:
         def advised() -> Context:
-            query = self._adviser.query(session)
-            return build(session, self._adviser.advise(query) if query else Hints()).context
+            query = self._scorer.query(session)
+            return build(session, self._scorer.score(query) if query else RecallSignals()).context
 
         async with self._turn:
             return await asyncio.to_thread(advised)
@@ -85,7 +86,7 @@ class Contexts:
             machine.apply(session, turn, Origin(-1, 0, now), now, machine.NO_HISTORY)
         except InvalidRecord as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
-        return json_reply(msgspec.structs.replace(await self.context_of(session), preview=True))
+        return json_reply({**await self.context_of(session), "preview": True})
 
     async def _cells(self, session_id: str) -> Cells:
         if not self._partitions():

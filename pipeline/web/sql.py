@@ -9,7 +9,7 @@ from aiohttp import web
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from pipeline.settings import Settings
-from pipeline.stores.queries import Format, Queries, QueryError
+from pipeline.stores.clickhouse.queries import OutputFormat, Queries, QueryError
 from pipeline.web.replies import refusal
 
 T = TypeVar("T")
@@ -45,11 +45,15 @@ class Reader:
 def sql_route(reader: Reader) -> web.RouteDef:
     async def answer(request: web.Request) -> web.Response:
         output = request.query.get("format", "TabSeparated")
-        if output not in get_args(Format):
-            raise refusal(web.HTTPBadRequest, f"`format` is one of {', '.join(get_args(Format))}.")
+        if output not in get_args(OutputFormat):
+            raise refusal(
+                web.HTTPBadRequest, f"`format` is one of {', '.join(get_args(OutputFormat))}."
+            )
         try:
             query = (await request.read()).decode("utf-8-sig")
-            result = await reader.ask(lambda queries: queries.run(query, cast(Format, output)))
+            result = await reader.ask(
+                lambda queries: queries.run(query, cast(OutputFormat, output))
+            )
         except UnicodeDecodeError:
             raise refusal(web.HTTPBadRequest, "The query is not UTF-8.") from None
         except QueryError as error:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from devtools.anthropic_server import AnthropicServer, error, text
 from pipeline.cli.sql import run_query
 from pipeline.local.crew import environment_for
-from tests.support.anthropic_server import AnthropicServer, error, text
 from tests.support.servers import eventually_sync, free_port
 
 

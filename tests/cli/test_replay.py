@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.provider_rules import check_anthropic
+from devtools.provider_rules import check_anthropic
 
 
 def turn(content, role="user", **more):

@@ -8,7 +8,7 @@ from aiokafka import AIOKafkaConsumer
 
 from pipeline.client import Client
 from pipeline.client.connection import following
-from pipeline.stores.kafka import Topics
+from pipeline.kafka.topics import Topics
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@ import asyncio
 import pytest
 from anthropic.types import Message
 
+from devtools.provider_rules import check_anthropic, check_openai
 from pipeline.client import Client, InvalidRecord, SetupError, SpeechAdapter
 from pipeline.client.answers import answer_records
-from pipeline.stores.kafka import ensure_topics
-from tests.support.provider_rules import check_anthropic, check_openai
+from pipeline.kafka.topics import ensure_topics
 from tests.support.servers import eventually, free_port
 
 

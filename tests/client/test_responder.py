@@ -9,8 +9,8 @@ from aiokafka import AIOKafkaProducer
 
 from pipeline.client import Client
 from pipeline.client.connection import following
+from pipeline.kafka.topics import Topics, ensure_topics
 from pipeline.records.outbound import TURNS_HEADER
-from pipeline.stores.kafka import Topics, ensure_topics
 from tests.support.servers import eventually
 
 

@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.context.reading import FORMATS, STRATEGIES, photo, sendable, texts
-from tests.session.harness import Chat
+from tests.support.chat import Chat
+from tests.support.requests import FORMATS, STRATEGIES, photo, sendable, texts
 
 PHRASES = [
     "",
@@ -73,15 +73,15 @@ step = st.one_of(
 
 @settings(max_examples=150)
 @given(overrides, st.booleans(), st.lists(step, min_size=4, max_size=16))
-def test_every_due_request_is_valid_and_within_its_budget(rules, slow_jobs, steps):
+def test_every_due_request_is_valid_and_within_its_budget(config, slow_jobs, steps):
     chats = [
-        Chat(format=each, slow_jobs=slow_jobs, max_rounds=3, keep_rounds=2, **rules)
+        Chat(format=each, slow_jobs=slow_jobs, max_rounds=3, keep_rounds=2, **config)
         for each in FORMATS
     ]
     for chat in chats:
         contexts = [chat.send(**record) for records in steps for record in records]
-        contexts.append(chat.wait(chat.session.rules.tool_timeout_s + 1))
+        contexts.append(chat.wait(chat.session.config.tool_timeout_s + 1))
         contexts.append(sendable(chat.user("And now?")))
         for context in (each for each in contexts if each.reply_to):
-            recounted = sum(map(chat.session.rules.count, texts(context.request)))
+            recounted = sum(map(chat.session.config.count, texts(context.request)))
             assert recounted <= sendable(context).tokens

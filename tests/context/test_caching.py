@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 
 from pipeline.context.build import publish
-from tests.context.reading import blocks, cached_prefix, sendable, shown
-from tests.session.harness import Chat
+from tests.support.chat import Chat, as_object
+from tests.support.requests import blocks, cached_prefix, sendable, shown
 
 
 def test_between_rare_compactions_each_request_starts_with_the_last_prefix():
@@ -49,7 +49,7 @@ def billed(chat, rate, hidden):
     sizes = []
     for number in range(40):
         chat.user(f"Tell me more about item {number}. " * 5)
-        context = publish(chat.session).context
+        context = as_object(publish(chat.session).context)
         sizes.append(round(context.tokens / chat.session.scale * rate))
         usage = {"input_tokens": hidden, "cache_read_input_tokens": sizes[-1], "output_tokens": 9}
         chat.bot("It is a fine item. " * 5, reply_to=context.reply_to, usage=usage)

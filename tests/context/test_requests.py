@@ -7,9 +7,9 @@ import pytest
 from pipeline.context.build import build
 from pipeline.records.jobs import VectorJob
 from pipeline.records.limits import CONTEXT_BYTES
-from pipeline.session.clipping import CLIP_MARK
-from tests.context.reading import FORMATS, STRATEGIES, blocks, photo, sendable, shown, texts
-from tests.session.harness import Chat
+from pipeline.text.clipping import CLIP_MARK
+from tests.support.chat import Chat
+from tests.support.requests import FORMATS, STRATEGIES, blocks, photo, sendable, shown, texts
 
 in_both_formats = pytest.mark.parametrize("format", FORMATS)
 under_every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
@@ -42,7 +42,7 @@ def test_no_orphan_of_either_kind_is_sent(format):
     chat.call("c1", "never")
     chat.result("c1")
     chat.user("Hello?")
-    sendable(chat.wait(chat.session.rules.tool_timeout_s + 1))
+    sendable(chat.wait(chat.session.config.tool_timeout_s + 1))
     assert "c1" in chat.request_text
     assert not any(word in chat.request_text for word in ("c9", "stray", "never"))
 

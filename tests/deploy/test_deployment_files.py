@@ -11,11 +11,11 @@ from prometheus_client import REGISTRY
 from prometheus_client.metrics import MetricWrapperBase
 
 from pipeline.cli import COMMANDS, worker
-from pipeline.configuration import load_settings, variable_of
 from pipeline.local.crew import ROLES
 from pipeline.local.tools import KAFKA_VERSION
-from pipeline.records.outbound import Shortfall
+from pipeline.records.outbound import DegradedReason
 from pipeline.settings import Settings
+from pipeline.settings.loading import load_settings, variable_of
 from pipeline.web import metrics
 from pipeline.web.access import check_exposure
 from pipeline.web.health import Health
@@ -76,7 +76,7 @@ def test_a_query_uses_only_labels_that_its_metrics_have(query):
     used = set(re.findall(r"\w+", " ".join(map(" ".join, lists))))
     assert names
     assert used <= {"job", "instance"}.union(*(series[name] for name in names))
-    for label, values in {"role": ROLES, "reason": get_args(Shortfall)}.items():
+    for label, values in {"role": ROLES, "reason": get_args(DegradedReason)}.items():
         for choice in re.findall(rf'{label}=~?"(.*?)"', query):
             assert set(choice.split("|")) <= set(values)
 

@@ -10,10 +10,11 @@ import redis
 from aiokafka import AIOKafkaProducer
 
 from pipeline.errors import SetupError
+from pipeline.kafka.connection import connection_options
+from pipeline.kafka.topics import ensure_topics
 from pipeline.local.stack import local_stack
 from pipeline.settings import Settings
-from pipeline.stores.kafka import connection_options, ensure_topics
-from tests.runtime.support import read_all
+from tests.kafka.support import read_all
 from tests.support.servers import eventually_sync, free_port
 
 PARENT = """

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from devtools import anthropic_server as replies
 from pipeline.models import claude as claude_module
 from pipeline.models.claude import Claude, ClaudeError, CoolingDownError
-from tests.support import anthropic_server as replies
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@ import logging
 
 import pytest
 
+from devtools import anthropic_server as replies
 from pipeline.models.sentences import size_of
 from pipeline.models.summariser import Summariser
 from pipeline.records.jobs import Line, Memory, MemoryJob, SummaryJob
 from pipeline.settings import Settings
-from tests.support import anthropic_server as replies
 
 LINES = [Line("user", "", "I want the walnut bookcase."), Line("assistant", "", "Of course!")]
 EXTRACT = "User: I want the walnut bookcase."

@@ -5,9 +5,10 @@ import jsonschema
 import msgspec
 import pytest
 
+from pipeline.context.build import build
 from pipeline.records.outbound import DeadLetter
 from pipeline.records.schemas import schema_files
-from tests.session.harness import Chat
+from tests.support.chat import Chat
 
 FOLDER = Path(__file__).parents[2] / "schemas"
 
@@ -45,7 +46,7 @@ def test_what_is_published_fits_its_schema():
     chat.small_talk(14)
     context = chat.user("where is the walnut desk")
     assert context.pinned and context.recalled
-    validator("chat.context").validate(msgspec.to_builtins(context))
+    validator("chat.context").validate(build(chat.session).context)
     place = {"topic": "chat.turns", "partition": 0, "offset": 1, "timestamp": 2.0}
     names = {"session_id": "", "user_id": "", "key": None}
     letter = DeadLetter(reason="not UTF-8", field="", original=b"\xff", **place, **names)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from devtools.provider_rules import check_openai
 from pipeline.context.build import build
 from pipeline.errors import SetupError
 from pipeline.session import cells
-from tests.session.harness import RULES, START, Chat
-from tests.support.provider_rules import check_openai
+from tests.support.chat import CONFIG, START, Chat, as_object
 
 # Users' stores hold cells like these. A change that fails on them needs a migration.
 VERSION_1 = json.loads(Path(__file__).with_name("cells_v1.json").read_bytes())
@@ -68,12 +68,12 @@ def test_a_session_whose_oldest_rows_expired_loads_the_rest():
 
 def test_a_change_of_tokenizer_prices_the_turns_again():
     store = from_store().store
-    session = cells.load("stored", Chat(count=len, tokenizer="letters").session.rules, store)
+    session = cells.load("stored", Chat(count=len, tokenizer="letters").session.config, store)
     assert session.at(session.positions["spoken"]).tokens == len("我想退货") + 4
 
 
-def long_chat(**rules):
-    return Chat(dimensions=DIMENSIONS, builds=False, **rules)
+def long_chat(**config):
+    return Chat(dimensions=DIMENSIONS, builds=False, **config)
 
 
 def talk(chat, turns):
@@ -107,11 +107,11 @@ def test_ten_thousand_turns_can_be_recalled_and_older_ones_leave_their_values():
     chat.user("my order number is QX-70418, a walnut desk", "first")
     talk(chat, 10_990)
     chat.user("where is the walnut desk")
-    assert "first" in build(chat.loaded()).context.recalled
+    assert "first" in as_object(build(chat.loaded()).context).recalled
     talk(chat, 20)
     chat.user("where is the walnut desk")
-    context = build(chat.loaded()).context
-    assert RULES.recall_turns == 10_000 <= len(chat.session.turns) < 10_100
+    context = as_object(build(chat.loaded()).context)
+    assert CONFIG.recall_turns == 10_000 <= len(chat.session.turns) < 10_100
     assert sum(name.startswith("turn:") for name in chat.store) == len(chat.session.turns)
     assert "first" not in context.recalled
     assert [pin.value for pin in context.pinned] == ["QX-70418"]

@@ -2,11 +2,11 @@
 
 import pytest
 
-from pipeline.records.errors import InvalidRecord
+from devtools.provider_rules import check_openai
+from pipeline.errors import InvalidRecord
+from pipeline.memory.contributions import UserHistory
 from pipeline.session import machine
-from pipeline.session.memory import UserHistory
-from tests.session.harness import START, Chat
-from tests.support.provider_rules import check_openai
+from tests.support.chat import START, Chat
 
 
 @pytest.fixture

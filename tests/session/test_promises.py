@@ -11,10 +11,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from devtools.provider_rules import check_anthropic, check_openai
 from pipeline.session import cells
 from pipeline.session.state import weigh
-from tests.session.harness import Chat
-from tests.support.provider_rules import check_anthropic, check_openai
+from tests.support.chat import Chat
 
 ORDER = "QX-70418"
 TEXTS = st.sampled_from(
@@ -38,8 +38,8 @@ def blocks_up_to_marker(request):
 class Promises(RuleBasedStateMachine):
     @initialize(budget=st.sampled_from([400, 2000]), recall_turns=st.sampled_from([20, 10_000]))
     def start(self, budget, recall_turns):
-        rules = {"budget": budget, "recall_turns": recall_turns, "max_rounds": 3, "keep_rounds": 2}
-        self.both = self.steady, self.shaken = [Chat(slow_jobs=True, **rules) for _ in range(2)]
+        config = {"budget": budget, "recall_turns": recall_turns, "max_rounds": 3, "keep_rounds": 2}
+        self.both = self.steady, self.shaken = [Chat(slow_jobs=True, **config) for _ in range(2)]
         self.records, self.finished = [], []
         # Every text holds a mark of its own. A turn's id is the mark that it first had.
         self.marks, self.current, self.withdrawn = 0, {}, set()

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.session.harness import START, Chat
-from tests.support.provider_rules import check_anthropic
+from devtools.provider_rules import check_anthropic
+from tests.support.chat import START, Chat
 
 
 @pytest.fixture

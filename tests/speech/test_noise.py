@@ -1,7 +1,7 @@
 import pytest
 
 from pipeline.speech.noise import asks_question, hallucination, is_listening_noise
-from tests.session.harness import Chat
+from tests.support.chat import Chat
 
 
 @pytest.mark.parametrize(

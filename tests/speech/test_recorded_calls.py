@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.client import SpeechAdapter
-from tests.session.harness import START, Chat
+from tests.support.chat import START, Chat
 
 
 def play(voice, *, live):

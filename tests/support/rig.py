@@ -6,12 +6,14 @@ import json
 
 from aiokafka import AIOKafkaProducer
 
-from pipeline.agents.archive import ArchiveRole
-from pipeline.agents.enrich import EnrichRole
-from pipeline.agents.sessions import SessionsRole
 from pipeline.client.connection import following
-from pipeline.stores import redis
-from pipeline.stores.kafka import Topics, connection_options, ensure_topics, home_partition
+from pipeline.kafka.connection import connection_options
+from pipeline.kafka.topics import Topics, ensure_topics, home_partition
+from pipeline.stores.redis.connection import connect_redis
+from pipeline.stores.redis.keys import Keys
+from pipeline.workers.archive import ArchiveRole
+from pipeline.workers.enrich import EnrichRole
+from pipeline.workers.sessions.role import SessionsRole
 from tests.support.servers import eventually
 
 _ROLES = {"sessions": SessionsRole, "enrich": EnrichRole, "archive": ArchiveRole}
@@ -49,7 +51,7 @@ class Observer:
         async with (
             AIOKafkaProducer(**connection_options(self.settings)) as self.producer,
             following(self.settings, *outputs) as consumer,
-            redis.connect(self.settings) as self.redis,
+            connect_redis(self.settings) as self.redis,
         ):
             reading = asyncio.create_task(self._read(consumer))
             try:
@@ -84,7 +86,7 @@ class Observer:
 
     def key_of(self, session_id):
         home = home_partition(session_id, self.partitions)
-        return redis.Keys(self.settings.namespace).session(home, session_id)
+        return Keys(self.settings.namespace).session(home, session_id)
 
     async def redis_keys(self):
         return await self.redis.keys(f"{self.settings.namespace}:*")

@@ -8,9 +8,9 @@ from itertools import groupby
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from benchmarks.speed.peers import HISTORY_HEADER, READY_FILE
+from pipeline.kafka.topics import Topics
 from pipeline.records.outbound import TURNS_HEADER
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics
 
 # Takes a session's new turns, and whether they are history. Gives the record to publish.
 Handler = Callable[[list[dict], bool], Awaitable[bytes]]

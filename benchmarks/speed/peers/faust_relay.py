@@ -8,8 +8,8 @@ import uvloop
 
 from benchmarks.speed.peers import READY_FILE
 from benchmarks.speed.peers.consumer import BATCH_BYTES, naming
+from pipeline.kafka.topics import Topics
 from pipeline.settings import Settings
-from pipeline.stores.kafka import Topics
 
 
 async def main(size: int) -> None:

@@ -14,8 +14,8 @@ from langchain_core.messages import (
 from redis.asyncio import Redis
 
 from benchmarks.speed.peers.consumer import RECEIPT, as_context, consume
-from pipeline.models.tokens import estimate_tokens
 from pipeline.settings import Settings
+from pipeline.text.tokens import estimate_tokens
 
 _ROLES = {"human": "user", "ai": "assistant"}
 # Turnstream counts a turn once, so its peers do too.

@@ -20,8 +20,8 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore, Vector
 from benchmarks.speed.peers.consumer import RECEIPT, as_context, consume
 from pipeline.models.embedder import Embedder
 from pipeline.models.hub import sentence_transformer
-from pipeline.models.tokens import estimate_tokens
 from pipeline.settings import Settings
+from pipeline.text.tokens import estimate_tokens
 
 _count = lru_cache(maxsize=2**17)(estimate_tokens)
 

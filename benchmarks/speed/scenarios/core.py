@@ -12,10 +12,10 @@ from benchmarks.speed.report import Result, Row
 from benchmarks.speed.summaries import excerpt
 from benchmarks.speed.turnstream import LEXICAL
 from pipeline.context.build import publish
-from pipeline.models.deployment import rules_for
+from pipeline.decoding import decode
+from pipeline.engine.config import engine_config
 from pipeline.models.embedder import Embedder
 from pipeline.models.hub import sentence_transformer
-from pipeline.records.decode import decode
 from pipeline.records.events import Origin
 from pipeline.records.jobs import SummaryResult
 from pipeline.session import machine
@@ -26,8 +26,8 @@ from pipeline.session.state import Changes, Session
 def building(bench: Bench) -> Result:
     """Recall, rendering and encoding. Sessions take turns, so none stays in the CPU's cache."""
     crowd = bench.crowd("build", bench.scale(100, 20), 200)
-    rules = rules_for(bench.settings.model_copy(update=LEXICAL))
-    sessions = {each: Session(each, rules) for each in crowd.session_ids}
+    config = engine_config(bench.settings.model_copy(update=LEXICAL))
+    sessions = {each: Session(each, config) for each in crowd.session_ids}
     for turn in crowd.past():
         _apply(sessions[turn.session_id], turn)
     times_ms: dict[str, list[float]] = {"user": [], "assistant": []}

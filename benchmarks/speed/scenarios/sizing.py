@@ -8,7 +8,7 @@ from benchmarks.speed.report import Result, Row, size
 from benchmarks.speed.turnstream import LEXICAL, Turnstream
 from pipeline.cli.sql import run_query
 from pipeline.context.build import build
-from pipeline.models.deployment import rules_for
+from pipeline.engine.config import engine_config
 from pipeline.models.embedder import Embedder
 from pipeline.session.cells import load
 
@@ -63,12 +63,12 @@ def _costs_of(turnstream: Turnstream, crowd: Crowd, rate: int) -> dict[str, floa
 
 def _bytes_in_memory(turnstream: Turnstream, crowd: Crowd) -> int:
     """Traced here, on copies loaded from Redis: the worker's own gauge is an estimate."""
-    rules = rules_for(turnstream.settings)
+    config = engine_config(turnstream.settings)
     stored = [turnstream.bench.redis.hgetall(key) for key in turnstream.keys_of(crowd)]
 
     def loaded() -> list:
         sessions = [
-            load(session_id, rules, {name.decode(): cell for name, cell in cells.items()})
+            load(session_id, config, {name.decode(): cell for name, cell in cells.items()})
             for session_id, cells in zip(crowd.session_ids, stored, strict=True)
         ]
         for session in sessions:

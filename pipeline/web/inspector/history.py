@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from pipeline.stores.queries import Queries
+from pipeline.stores.clickhouse.queries import Queries
 from pipeline.web.inspector.fates import Seen, fates_of, struck_out
 
-Row = dict[str, Any]
+JsonRow = dict[str, Any]
 
 SESSIONS_LISTED = 50
 CHART_POINTS = 400
@@ -20,7 +20,7 @@ _SESSION = "session_id = {session:String}"
 _MAPPED = "position BETWEEN {first:UInt32} AND {last:UInt64}"
 
 
-def sessions(queries: Queries, search: str) -> list[Row]:
+def sessions(queries: Queries, search: str) -> list[JsonRow]:
     """The most recently active. The one scan of all contexts reads their keys and little else."""
     matches = "positionCaseInsensitiveUTF8(concat(session_id, ' ', user_id), {search:String})"
     newest = f"""
@@ -33,7 +33,7 @@ def sessions(queries: Queries, search: str) -> list[Row]:
     return _named(columns, queries.rows(query, {"search": search}))
 
 
-def chart(queries: Queries, session_id: str) -> list[Row]:
+def chart(queries: Queries, session_id: str) -> list[JsonRow]:
     """An even sample of each turn's first request, with the first and the last."""
     columns = "version, history_turns, history_tokens, tokens, budget"
     query = f"""
@@ -46,7 +46,7 @@ def chart(queries: Queries, session_id: str) -> list[Row]:
     return _named(columns, queries.rows(query, {"session": session_id}))
 
 
-def published(queries: Queries, session_id: str, version: int) -> Row | None:
+def published(queries: Queries, session_id: str, version: int) -> JsonRow | None:
     """A context and the versions to step to, if the archive has it. Version 0 is the latest."""
     given = {"session": session_id, "version": version or _last_request(queries, session_id)}
     columns = (
@@ -84,7 +84,7 @@ def published(queries: Queries, session_id: str, version: int) -> Row | None:
     return {**explained(queries, session_id, seen), "earlier": earlier, "later": later}
 
 
-def explained(queries: Queries, session_id: str, seen: Seen) -> Row:
+def explained(queries: Queries, session_id: str, seen: Seen) -> JsonRow:
     first = max(seen.history_turns - TURNS_MAPPED, 0)
     query = f"""
         SELECT position, turn_id, tokens, pinned FROM turns WHERE {_SESSION} AND {_MAPPED}
@@ -109,7 +109,7 @@ def mentions(queries: Queries, session_id: str, search: str, first: int) -> dict
     return found
 
 
-def turns(queries: Queries, session_id: str, positions: list[int]) -> list[Row]:
+def turns(queries: Queries, session_id: str, positions: list[int]) -> list[JsonRow]:
     """Each has the `version` of the first context that asked for a reply to it, or 0."""
     given = {"session": session_id, "positions": positions}
     chosen = f"FROM turns WHERE {_SESSION} AND position IN {{positions:Array(UInt32)}}"
@@ -144,5 +144,5 @@ def _clipped(column: str) -> str:
     return f"if(lengthUTF8({column}) > {most}, leftUTF8({column}, {most}) || '…', {column})"
 
 
-def _named(columns: str, rows: Sequence[Sequence[Any]]) -> list[Row]:
+def _named(columns: str, rows: Sequence[Sequence[Any]]) -> list[JsonRow]:
     return [dict(zip(columns.split(", "), row, strict=True)) for row in rows]

@@ -9,15 +9,15 @@ import msgspec
 from aiohttp import web
 
 from pipeline.context.build import build
-from pipeline.context.fitting import total
-from pipeline.records.decode import decode
-from pipeline.records.errors import InvalidRecord
+from pipeline.decoding import decode
+from pipeline.errors import InvalidRecord
+from pipeline.pins.pin import pin_line
 from pipeline.records.events import NewTurn, Origin
 from pipeline.records.outbound import Context
 from pipeline.session import machine
-from pipeline.session.pins import pin_line
 from pipeline.session.state import Session
-from pipeline.stores.queries import Queries
+from pipeline.stores.clickhouse.queries import Queries
+from pipeline.turns.tokens import total_tokens
 from pipeline.web.contexts import Contexts
 from pipeline.web.inspector import history
 from pipeline.web.inspector.fates import Seen
@@ -86,7 +86,7 @@ class Inspector:
         context = await self._contexts.context_of(session)
         seen = await asyncio.to_thread(_seen_in, session, context, question)
         found = await self._reader.ask(lambda queries: history.explained(queries, session_id, seen))
-        return json_reply({**found, "request": context.request})
+        return json_reply({**found, "request": context["request"]})
 
     async def _answer(self, question: Callable[[Queries], object]) -> web.Response:
         return json_reply(await self._reader.ask(question))
@@ -103,22 +103,24 @@ def _as_turn(session_id: str, question: str) -> NewTurn:
 def _seen_in(session: Session, context: Context, question: str) -> Seen:
     # The ranking model changes only what is recalled, so a plain build has the rest right.
     built = build(session)
-    parts = [*built.notes.costs, total(built.turns)]
-    recall_tokens = round(context.tokens / session.scale) - sum(parts) if context.recalled else 0
+    parts = [*built.notes.costs, total_tokens(built.turns)]
+    recall_tokens = (
+        round(context["tokens"] / session.scale) - sum(parts) if context["recalled"] else 0
+    )
     return Seen(
-        version=context.version,
+        version=context["version"],
         strategy=session.strategy,
-        budget=context.budget,
-        tokens=context.tokens,
+        budget=context["budget"],
+        tokens=context["tokens"],
         history_tokens=round(session.head.history_tokens * session.scale),
         history_turns=session.head.count,
         parts=[*parts, recall_tokens],
         turn_ids=[turn.id for turn in built.turns],
-        recalled=context.recalled,
+        recalled=context["recalled"],
         pinned=[pin_line(pin) for pin in built.notes.pins],
-        degraded=context.degraded,
-        summary=context.summary,
-        summarised=session.summary.through if context.summary else 0,
+        degraded=context["degraded"],
+        summary=context["summary"],
+        summarised=session.summary.through if context["summary"] else 0,
         question=question,
     )
 

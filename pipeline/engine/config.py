@@ -1,0 +1,32 @@
+"""Makes the core's rules from the settings."""
+
+import re
+
+from pipeline.models.tokenizer import token_counter
+from pipeline.session.config import EngineConfig
+from pipeline.settings import Settings
+from pipeline.speech.cleaning.cleaner import Cleaner
+
+
+def engine_config(settings: Settings) -> EngineConfig:
+    cleaner = Cleaner(settings.filler_words, settings.protected_words)
+    return EngineConfig(
+        count=token_counter(settings.tokenizer),
+        clean=cleaner.clean if settings.clean_speech else str,
+        tokenizer=settings.tokenizer,
+        budget=settings.budget,
+        strategy=settings.strategy,
+        format=settings.format,
+        system=settings.system,
+        max_rounds=settings.max_rounds,
+        keep_rounds=min(settings.keep_rounds, settings.max_rounds),
+        pin_patterns=tuple(map(re.compile, settings.pin_patterns)),
+        recall_turns=settings.recall_turns,
+        uses_vectors=settings.recall_deadline_ms > 0,
+        keeps_memory=settings.memory_days > 0,
+        pause_ms=settings.pause_ms,
+        interim_timeout_ms=settings.interim_timeout_ms,
+        tool_timeout_s=settings.tool_timeout_s,
+        job_timeout_s=settings.job_timeout_s,
+        idle_s=settings.idle_s,
+    )

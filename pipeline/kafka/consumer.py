@@ -1,0 +1,176 @@
+"""The loop that loses nothing: a Faust agent that hands batches to a role.
+
+A record is committed only when the role has acked it and all before it in its partition. The
+role's three methods never overlap, and always come as `assigned`, `handle` for each batch, then
+`revoked`. A role that is too slow to finish before a rebalance loses its partitions regardless,
+like a frozen process, so its stores must refuse a former owner.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterable, Iterable, Sequence
+from functools import partial
+from typing import Protocol
+
+from aiokafka import TopicPartition
+
+from pipeline.kafka.connection import patiently
+from pipeline.kafka.faust_driver import (
+    Assigned,
+    Assignment,
+    BatchApp,
+    BatchConsumer,
+    BatchTopic,
+    ConsumerEvent,
+    Revoked,
+)
+from pipeline.kafka.offsets import Delivery
+from pipeline.kafka.producer import Outgoing, Sender
+from pipeline.settings import Settings
+
+__all__ = ["BatchHandler", "Delivery", "Outgoing", "Stream"]
+
+logger = logging.getLogger(__name__)
+
+_LATE_ACKS_S = 1.0
+
+
+class BatchHandler(Protocol):
+    async def assigned(self, partitions: set[int]) -> None:
+        """Prepare to own these partitions, of every topic. The set may be empty."""
+
+    async def revoked(self) -> None:
+        """Finish or drop the work in hand. What is acked by the end of this call is committed."""
+
+    async def handle(self, batch: list[Delivery]) -> None:
+        """Take a batch, in offset order within each partition. Raising ends the stream."""
+
+
+class Stream:
+    """Runs once. The topics must exist, with equal partition counts.
+
+    Unless it is `eager`, records gather for up to 50 ms: a fetch costs far more than a record.
+    """
+
+    def __init__(
+        self, settings: Settings, name: str, topics: list[str], *, eager: bool = True
+    ) -> None:
+        self._eager = eager
+        self._settings = settings
+        self._name = name
+        self._topics = topics
+        self._sender = Sender(settings)
+        self._consumer: BatchConsumer | None = None
+        self._assignment: Assignment | None = None
+        self._ready = False
+        self._failure: BaseException | None = None
+        self._failed = asyncio.Event()
+
+    @property
+    def healthy(self) -> bool:
+        """In the group, in touch with Kafka, and getting on with what it holds."""
+        if not (self._ready and self._consumer and self._assignment):
+            return False
+        return self._consumer.connected and not (
+            self._sender.stuck or self._assignment.tracker.stalled
+        )
+
+    async def run(self, role: BatchHandler, stop: asyncio.Event) -> None:
+        """Return once `stop` is set, having committed and left the group. Raise on any crash."""
+        serving = asyncio.create_task(self._serve(role, stop))
+        stopping = asyncio.create_task(stop.wait())
+        try:
+            await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)
+            if self._consumer is None and not serving.done():
+                return  # Kafka was never reached.
+            await serving
+        finally:
+            self._ready = False
+            serving.cancel()
+            stopping.cancel()
+            await asyncio.wait([serving, stopping])
+            await self._sender.close()
+
+    async def send(self, records: Sequence[Outgoing]) -> None:
+        """Return when Kafka has confirmed them all, however long it is down.
+
+        Records for one partition keep their order, within a call and from one call to the next.
+        """
+        await self._sender.send(records)
+
+    def ack(self, deliveries: Iterable[Delivery]) -> None:
+        """Mark the very objects that `handle` got as finished, in any order and at any time."""
+        if self._assignment and self._consumer:
+            tracker = self._assignment.tracker
+            was_full = tracker.full
+            tracker.ack(deliveries)
+            if was_full:
+                self._consumer.wake()
+
+    def lag(self, partition: int) -> int:
+        """Offsets not yet handed to the role, over all topics. Positive while it is unknown."""
+        return self._consumer.lag(partition) if self._consumer else 1
+
+    async def committed(self, topic: str, partition: int) -> int | None:
+        """One past the last record that the group has finished, as Kafka has it now."""
+        assert self._consumer, "the stream is not running"
+        ask = partial(self._consumer.client.committed, TopicPartition(topic, partition))
+        offset: int | None = await patiently(ask)
+        return offset
+
+    async def end_offset(self, topic: str, partition: int) -> int:
+        """One past the last readable offset, which may be a transaction's marker."""
+        assert self._consumer, "the stream is not running"
+        source = TopicPartition(topic, partition)
+        offsets = await patiently(partial(self._consumer.client.end_offsets, [source]))
+        return int(offsets[source])
+
+    async def _serve(self, role: BatchHandler, stop: asyncio.Event) -> None:
+        await self._sender.connect()
+        app = BatchApp(self._settings, self._name)
+        consumer = BatchConsumer(app, self._settings, self._topics, self._eager)
+        self._consumer = app.consumer = consumer
+
+        @app.agent(BatchTopic(app, topics=self._topics), name=self._name)
+        async def agent(events: AsyncIterable[ConsumerEvent]) -> None:
+            try:
+                async for event in events:
+                    await self._dispatch(role, event)
+            except BaseException as error:
+                if isinstance(error, asyncio.CancelledError) and app.should_stop:
+                    raise
+                # Faust would log the error, perhaps with a record in it, and start the agent again.
+                self._failure = error
+                self._failed.set()
+
+        ends = [stop.wait(), self._failed.wait(), app.wait_until_crashed()]
+        waits = [asyncio.create_task(end) for end in ends]
+        try:
+            await app.start()
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            if not (self._failure or app.crashed):
+                await consumer.leave()
+        finally:
+            for wait in waits:
+                wait.cancel()
+            await app.stop()
+        if failure := self._failure or app.crash_reason:
+            raise failure
+
+    async def _dispatch(self, role: BatchHandler, event: ConsumerEvent) -> None:
+        match event:
+            case list():
+                await role.handle(event)
+            case Assigned(assignment):
+                self._assignment = assignment
+                await role.assigned(set(assignment.partitions))
+                self._ready = True
+                logger.debug("%s owns partitions %s", self._name, sorted(assignment.partitions))
+            case Revoked(assignment):
+                self._ready = False
+                deadline = time.monotonic() + _LATE_ACKS_S
+                while len(assignment.tracker) and time.monotonic() < deadline:  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
+                await role.revoked()
+                assignment.released.set()

@@ -1,0 +1,1 @@
+"""What a user's earlier sessions give to later ones."""

@@ -1,0 +1,1 @@
+"""Values that stay verbatim after their turn has left the window."""

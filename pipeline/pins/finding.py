@@ -1,0 +1,112 @@
+"""Finds the pins in one turn."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from msgspec.structs import replace
+
+from pipeline.pins.corrections import is_replacement, is_withdrawn
+from pipeline.pins.labels import label_before
+from pipeline.pins.merging import AUTHORITY, MOST_JSON_PINS, same_kind, succeed
+from pipeline.pins.pin import Pin
+from pipeline.pins.values import Value, identifiers, json_fragments, levels, may_hold_value
+from pipeline.speech.dictation import join_dictated
+
+MOST_PER_TURN = 24
+MOST_PER_TOOL_RESULT = 12
+_LONGEST_MATCH = 200
+# Of a longer turn, this many characters are read at each end.
+_READ_AT_EACH_END = 16_000
+# A turn with more values than this is a listing, and few of them will matter.
+_LISTING = 8
+_WHITESPACE = re.compile(r"[\s,，。]")
+
+
+def find_pins(
+    text: str,
+    *,
+    role: str,
+    turn_id: str,
+    asked: str = "",
+    spoken: bool = False,
+    patterns: Sequence[re.Pattern[str]] = (),
+) -> list[Pin]:
+    """The values in one turn, in order. `asked`, the turn before, may say what a bare one is."""
+    text = _both_ends(text)
+    if spoken:
+        text = join_dictated(text)
+    if not (patterns or may_hold_value(text)):
+        return []
+    most = MOST_PER_TURN if role in AUTHORITY else MOST_PER_TOOL_RESULT
+    values = _values(text, asked if role == "user" else "", patterns, most)
+    listing = len(values) > _LISTING
+    pins = [
+        Pin(text[v.start : v.end], v.label, role, turn_id, v.kind, listing or not v.named)
+        for v in values
+    ]
+    if pins and not listing and role in AUTHORITY:
+        pins = _mark_corrections(pins, values, text)
+    pins += [
+        Pin(text[v.start : v.end], v.label, role, turn_id, v.kind)
+        for v in islice(json_fragments(text), MOST_JSON_PINS)
+    ]
+    return pins
+
+
+def _both_ends(text: str) -> str:
+    if len(text) <= 2 * _READ_AT_EACH_END:
+        return text
+    # Half an identifier is worse than none, so the words that the cuts fall in are left out.
+    head = _WHITESPACE.split(text[_READ_AT_EACH_END::-1], maxsplit=1)[-1][::-1]
+    tail = _WHITESPACE.split(text[-_READ_AT_EACH_END:], maxsplit=1)[-1]
+    return f"{head}\n…\n{tail}"
+
+
+def _values(text: str, asked: str, patterns: Sequence[re.Pattern[str]], most: int) -> list[Value]:
+    custom = [value for pattern in patterns for value in islice(_matches(pattern, text), most)]
+    built_in = [
+        value
+        for value in (*levels(text), *identifiers(text, asked))
+        if not any(value.start < other.end and other.start < value.end for other in custom)
+    ]
+    if len(built_in) > most:
+        built_in.sort(key=lambda value: not value.named)
+    distinct: dict[str, Value] = {}
+    for value in custom + built_in:
+        distinct.setdefault(text[value.start : value.end], value)
+    return sorted(islice(distinct.values(), most))
+
+
+def _matches(pattern: re.Pattern[str], text: str) -> Iterator[Value]:
+    """An operator's matches. A named group, if there is one, is the value and gives the label."""
+    for match in pattern.finditer(text):
+        start, end = match.span(match.lastgroup or 0)
+        if not 0 < end - start <= _LONGEST_MATCH:
+            continue
+        if match.lastgroup:
+            yield Value(start, end, match.lastgroup.replace("_", " "), match.lastgroup, named=True)
+        else:
+            label = label_before(text, start)
+            words, family = label[:2] if label else ("code", "")
+            yield Value(start, end, words, family or "code", named=True)
+
+
+def _mark_corrections(pins: list[Pin], values: list[Value], text: str) -> list[Pin]:
+    withdrawn = [
+        pin
+        for pin, value in zip(pins, values, strict=True)
+        if is_withdrawn(text, value.start, value.end)
+    ]
+    marked: list[Pin] = []
+    for pin, value in zip(pins, values, strict=True):
+        if pin in withdrawn:
+            continue
+        if wrong := next((old for old in withdrawn if same_kind(old, pin)), None):
+            pin = succeed(wrong, pin)
+        elif is_replacement(text, value.start, value.end, pin.role):
+            pin = replace(pin, corrects=True)
+        marked.append(pin)
+    # With nothing in its place, "it's not QX-70418" may as well be a complaint about that order.
+    replaced = {value for pin in marked for value in pin.replaced}
+    return marked + [pin for pin in withdrawn if pin.value not in replaced]

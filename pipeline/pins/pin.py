@@ -1,0 +1,23 @@
+"""A pinned value."""
+
+import msgspec
+
+
+class Pin(msgspec.Struct, frozen=True, omit_defaults=True):
+    value: str
+    label: str
+    role: str
+    turn_id: str
+    # A correction replaces a value of its own kind: "order", "phone", "level", "json" and so on.
+    kind: str = "code"
+    # Nothing said what it is, or it was one of many.
+    minor: bool = False
+    # Given in place of an earlier value that the turn did not name. Merging settles which.
+    corrects: bool = False
+    # The values that it replaced. They are never shown, and an echo does not bring them back.
+    replaced: tuple[str, ...] = ()
+
+
+def pin_line(pin: Pin) -> str:
+    """The pin as the model reads it. It is conversation text, to be quoted like any other."""
+    return f"{pin.label}: {pin.value}"

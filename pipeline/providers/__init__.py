@@ -1,0 +1,1 @@
+"""Each provider's shapes: reading its messages and usage, and rendering its requests."""

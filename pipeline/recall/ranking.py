@@ -1,0 +1,189 @@
+"""Orders the turns that have left the window by how much they bear on a question.
+
+A turn's score is the log odds that it holds what is asked for, less the log of its tokens. The
+weights are rounded from a fit to questions about long chats: see docs/quality.md.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.recall.index import Index
+from pipeline.recall.postings import Matches
+from pipeline.recall.vectors import Vectors
+from pipeline.text.dates import named_dates, nearness
+from pipeline.text.terms import terms
+from pipeline.turns.turn import Turn
+
+Scores = NDArray[np.float64]
+
+_WORDS = 3.0
+_MEANING = 0.55
+_NAMED_SPEAKER = 2.8
+_NAMED_DAY = 2.6
+_NAMED_MONTH = 3.5
+_TELLS_WHEN = 1.9
+_RESUMED_TOPIC = 2.0
+# What a turn passes to the two before and after it: an answer seldom repeats its question's words.
+_SPREAD = np.array([0.08, 0.14, 0.0, 0.38, 0.25])
+_SPREAD_BACKWARDS = _SPREAD[::-1].copy()
+_SAME_DAY = 0.75
+# Turns longer than this tend to name their own subject, and need their neighbours less.
+_SHORT_TURN_TOKENS = 38
+
+# The best turn of each of several passages goes first, so that one passage cannot take all.
+_PASSAGE_REACH = 6
+_NO_PASSAGE = np.full(_PASSAGE_REACH, -np.inf)
+_TOKENS_PER_PASSAGE = 100
+_LEADS_PASSAGE = 1.5
+_TOKENS_PER_CANDIDATE = 16
+
+# Nothing is recalled unless some turn is this close to the question in meaning, or has this share
+# of its terms by weight, or scores as much as this many terms that no other turn has.
+_CLOSE_IN_MEANING = 0.5
+_ENOUGH_SHARE = 0.3
+_ENOUGH_UNIQUE_TERMS = 0.4
+# A longer question shares more by chance.
+_MORE_PER_WORD, _MOST_WORDS_COUNTED = 0.04, 30
+_WEAKEST_SHARE_OF_BEST = 0.1
+
+_MOST_TERMS = 256
+_ASKS_WHEN = re.compile("When |when did|when was|ow long|什么时候|哪天|几号")
+
+
+class Question(NamedTuple):
+    turn: Turn
+    # The earlier topic that the user has returned to.
+    resumed_topic: int | None = None
+
+
+class Closeness(NamedTuple):
+    """How close in meaning each turn is to the question, in standard deviations from the mean."""
+
+    # From the arrival `first` on. Both ends are 0, and stand for all turns beyond them.
+    by_arrival: Scores
+    first: int
+    best_cosine: float
+
+
+class RecallSignals(NamedTuple):
+    """What the models made of the question, if they answered in time."""
+
+    vector: NDArray[np.float32] | None = None
+    vector_model: str = ""
+    # By turn id. Given these, only the turns named are recalled.
+    attention: dict[str, float] | None = None
+    closeness: Closeness | None = None
+
+
+NO_SIGNALS = RecallSignals()
+
+
+def closeness(question: NDArray[np.float32], vectors: Vectors) -> Closeness:
+    arrivals, matrix = vectors.arrivals, vectors.rows.astype(np.float32)
+    cosines = matrix @ question / np.sqrt(np.maximum(np.einsum("ij,ij->i", matrix, matrix), 1))
+    first = int(arrivals[0]) - 1
+    by_arrival = np.zeros(arrivals[-1] - first + 2)
+    by_arrival[arrivals - first] = (cosines - cosines.mean()) / max(cosines.std(), 0.05)
+    return Closeness(by_arrival, first, float(cosines.max()))
+
+
+def rank(index: Index, asked: Question, signals: RecallSignals, token_budget: int) -> list[int]:
+    """The turns' numbers, best first. Empty when nothing bears on the question."""
+    (question, resumed), text = asked, asked.turn.text
+    if not len(index) or not question.terms:
+        return []
+    named = [name for name in index.speaker_numbers if name and name in text]
+    matches = index.postings.match(_subject(question, named))
+    on_day, in_month = _named_days(index, question)
+    if not (
+        _is_answerable(question, matches, signals) or on_day is not None or resumed is not None
+    ):
+        return []
+
+    alike = _alikeness(index, matches, signals)
+    own = alike if on_day is None else alike + on_day
+    if resumed is not None:
+        own = own + _RESUMED_TOPIC * (index.topics == resumed)
+    bearing = own + _lent_by_others(index, alike)
+    priors = index.priors if in_month is None else index.priors + in_month
+    if len(named) == 1:
+        priors = priors + _NAMED_SPEAKER * (index.speakers == index.speaker_numbers[named[0]])
+    if _ASKS_WHEN.search(text):
+        priors = priors + _TELLS_WHEN * index.tells_time
+
+    scores = bearing + priors
+    scores[bearing <= bearing[bearing.argmax()] * _WEAKEST_SHARE_OF_BEST] = -np.inf
+    leaders = _passage_leaders(own + priors)
+    scores[leaders] += _LEADS_PASSAGE
+    leaders = leaders[_best(scores[leaders], token_budget // _TOKENS_PER_PASSAGE)]
+    scores[leaders] = -np.inf
+    others = _best(scores, 16 + token_budget // _TOKENS_PER_CANDIDATE)
+    return [*leaders.tolist(), *others.tolist()]
+
+
+def _subject(question: Turn, named: list[str]) -> list[str]:
+    """A speaker's name says whose turns to look at. Those that hold the name are the others'."""
+    wanted = dict.fromkeys(question.terms[-_MOST_TERMS:])
+    if not named:
+        return list(wanted)
+    names = {term for name in named for term in terms(name)}
+    return [term for term in wanted if term not in names] or list(wanted)
+
+
+def _is_answerable(question: Turn, matches: Matches | None, signals: RecallSignals) -> bool:
+    if signals.closeness and signals.closeness.best_cosine >= _CLOSE_IN_MEANING:
+        return True
+    # A Chinese word gives about two overlapping pairs.
+    words = len(question.terms) / (1 if question.terms[0].isascii() else 2)
+    enough = _ENOUGH_UNIQUE_TERMS + _MORE_PER_WORD * min(words, _MOST_WORDS_COUNTED)
+    return matches is not None and matches.best >= min(
+        _ENOUGH_SHARE * matches.full_score, enough * matches.unique_score
+    )
+
+
+def _alikeness(index: Index, matches: Matches | None, signals: RecallSignals) -> Scores:
+    alike = matches.scores * (_WORDS / matches.best) if matches else np.zeros(len(index))
+    if close := signals.closeness:
+        alike += _MEANING * close.by_arrival.take(index.arrivals - close.first, mode="clip")
+    return alike
+
+
+def _lent_by_others(index: Index, alike: Scores) -> Scores:
+    trust = _SHORT_TURN_TOKENS / max(index.typical_tokens, _SHORT_TURN_TOKENS)
+    lent: Scores = np.correlate(alike, trust * _SPREAD_BACKWARDS, "full")[2:-2]
+    if len(index.day_numbers) > 1:
+        best_of_day = np.zeros(len(index.day_numbers))
+        np.maximum.at(best_of_day, index.days, alike)
+        lent += (trust * _SAME_DAY * best_of_day)[index.days]
+    return lent
+
+
+def _named_days(index: Index, question: Turn) -> tuple[Scores | None, Scores | None]:
+    """What each turn gains for being near a day that the question names, and in such a month."""
+    if len(index.day_numbers) < 2 or not (dates := named_dates(question.text, question.day)):
+        return None, None
+    near, in_month = np.array([nearness(day, dates) for day in index.day_numbers]).T
+    on_day = (_NAMED_DAY * near)[index.days] if near.any() else None
+    return on_day, (_NAMED_MONTH * in_month)[index.days]
+
+
+def _passage_leaders(scores: Scores) -> NDArray[np.intp]:
+    """The turns that no turn within reach outscores."""
+    padded = np.concatenate([_NO_PASSAGE, scores, _NO_PASSAGE])
+    # Each row is the one above, shifted by a turn. `sliding_window_view` costs ten times this.
+    shape = 2 * _PASSAGE_REACH + 1, len(scores)
+    shifts: Scores = np.ndarray(shape, padded.dtype, padded, strides=padded.strides * 2)
+    leaders: NDArray[np.intp] = (scores >= np.maximum.reduce(shifts)).nonzero()[0]
+    return leaders
+
+
+def _best(scores: Scores, most: int) -> NDArray[np.intp]:
+    if len(scores) > 4 * most > 0:
+        some = scores.argpartition(-most)[-most:]
+        order = some[scores[some].argsort()[::-1]]
+    else:
+        order = scores.argsort()[::-1][:most]
+    return order[scores[order] > -np.inf]

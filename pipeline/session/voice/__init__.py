@@ -1,0 +1,1 @@
+"""Makes ordered turns of speech segments, and decides when the speaker has finished."""

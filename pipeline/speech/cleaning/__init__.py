@@ -1,0 +1,1 @@
+"""Removes fillers, repeats and restarts from speech."""

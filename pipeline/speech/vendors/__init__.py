@@ -1,0 +1,1 @@
+"""Reads speech recognisers' own events."""

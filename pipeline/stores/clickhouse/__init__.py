@@ -1,0 +1,1 @@
+"""The archive of everything, in ClickHouse."""

@@ -1,0 +1,1 @@
+"""Open sessions and users' memory, in Redis."""

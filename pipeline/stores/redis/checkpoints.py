@@ -1,0 +1,223 @@
+"""One partition's sessions in Redis (L2).
+
+Every call proves, in the same script, that the caller still owns the partition (its epoch) and that
+Redis still has the caller's last checkpoint (its number). So no lock is needed, and a loss shows.
+"""
+
+import time
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from redis.asyncio import Redis
+
+from pipeline.retry import Retrier
+from pipeline.session.cells import GONE, Cells
+from pipeline.settings import Settings
+from pipeline.stores.redis.keys import DAY_S, Keys
+from pipeline.stores.redis.users import Command, erasure_commands, index_commands, memory_commands
+
+_FIELDS_PER_COMMAND = 500
+_TIMERS_AT_ONCE = 200
+
+# Epochs are microseconds, which Lua's numbers hold exactly but would print rounded.
+_CLAIM = """
+local last = tonumber(redis.call('HGET', KEYS[1], 'epoch') or 0)
+redis.call('HSET', KEYS[1], 'epoch', string.format('%.0f', math.max(last + 1, tonumber(ARGV[1]))))
+redis.call('HSETNX', KEYS[1], 'number', '0')
+return redis.call('HGETALL', KEYS[1])
+"""
+_GUARD = """
+local epoch, number = unpack(redis.call('HMGET', KEYS[1], 'epoch', 'number'))
+if epoch and tonumber(epoch) > tonumber(ARGV[1]) then return {'fenced'} end
+if epoch ~= ARGV[1] or (number ~= ARGV[2] and number ~= ARGV[3]) then return {'lost'} end
+local given = cmsgpack.unpack(ARGV[4])
+"""
+_SAVE = """
+if number ~= ARGV[3] then  -- Otherwise this is a retry of a save that ran.
+  for _, key in ipairs(given[1]) do
+    if redis.call('EXISTS', key) == 0 then return {'lost'} end
+  end
+  for _, command in ipairs(given[2]) do redis.call(unpack(command)) end
+  -- Last, because Redis undoes nothing: a save that failed half way must not pass for done.
+  redis.call('HSET', KEYS[1], 'number', ARGV[3])
+end
+return {'ok', redis.call('ZRANGE', given[3], 0, 0, 'WITHSCORES')[2]}
+"""
+_READ = """
+local replies = {'ok'}
+for _, command in ipairs(given) do replies[#replies + 1] = redis.call(unpack(command)) or '' end
+return replies
+"""
+_WIPE = """
+local popped = redis.call('ZPOPMIN', given[1], 500)
+for i = 1, #popped, 2 do
+  for _, prefix in ipairs(given[2]) do redis.call('UNLINK', prefix .. popped[i]) end
+end
+return {'ok', #popped}
+"""
+
+
+class FencedError(Exception):
+    """Another worker has claimed the partition."""
+
+
+class DataLostError(Exception):
+    """Redis no longer has all that it confirmed."""
+
+
+class Stored(NamedTuple):
+    cells: Cells
+    # Whether the session has been seen before, even if its cells have expired.
+    known: bool
+
+
+class Write(Struct):
+    session_id: str
+    user_id: str | None
+    cells: Cells
+    # With none, the session is closed and starts to expire.
+    wake_at: float | None
+    # Whether the cells add to some that Redis must still have.
+    adds: bool
+    erased_user: str | None = None
+
+
+class Checkpoints:
+    def __init__(self, redis: Redis, retrier: Retrier, settings: Settings, number: int) -> None:
+        self.next_timer = float("inf")
+        self._retrier, self._settings, self._partition = retrier, settings, number
+        self._keys = Keys(settings.namespace)
+        self._state = self._keys.state(number)
+        self._known, self._timers = self._keys.known(number), self._keys.timers(number)
+        self._outbox = self._keys.outbox(number)
+        self._claim = redis.register_script(_CLAIM)
+        self._save, self._read, self._wipe = (
+            redis.register_script(_GUARD + body) for body in (_SAVE, _READ, _WIPE)
+        )
+        self._epoch, self._number = "", 0
+
+    async def claim(self) -> dict[str, bytes]:
+        """Fence every earlier owner, and return the fields that the last one left."""
+        reply = await self._retrier(lambda: self._claim([self._state], [time.time_ns() // 1000]))
+        state = _as_cells(reply)
+        self._epoch, self._number = state["epoch"].decode(), int(state["number"])
+        return state
+
+    async def save(
+        self,
+        fields: dict[str, str],
+        writes: Sequence[Write] = (),
+        erased_users: Iterable[tuple[str, float]] = (),
+        unstaged: Iterable[str] = (),
+        outbox: str = "",
+        earlier_sent: bool = True,
+    ) -> None:
+        """All or nothing. `fields` go in the partition's state, and `outbox` after the unsent."""
+        commands: list[Command] = []
+        now = time.time()
+        for write in writes:
+            self._add_commands(commands, write, now)
+        for user_id, until in erased_users:
+            commands += erasure_commands(self._keys, user_id, until)
+        commands += [["UNLINK", self._keys.staged(self._partition, each)] for each in unstaged]
+        if earlier_sent:
+            commands.append(["UNLINK", self._outbox])
+        if outbox:
+            commands.append(["RPUSH", self._outbox, outbox])
+        commands.append(["HSET", self._state, *chain(*fields.items())])
+        needed = [self._session(write.session_id) for write in writes if write.adds]
+        await self._checkpoint(self._number + 1, needed, commands)
+
+    async def audit(self) -> None:
+        """Check the claim and the data, and learn of timers that a census has added."""
+        await self._checkpoint(self._number, [], [])
+
+    async def outboxes(self) -> list[bytes]:
+        (saved,) = await self._guarded(self._read, [["LRANGE", self._outbox, "0", "-1"]])
+        return list(saved)
+
+    async def load(self, session_ids: Sequence[str]) -> list[Stored]:
+        """Stops their expiry, so that what is saved next adds to a whole session."""
+        commands = [
+            command
+            for session_id, key in zip(session_ids, map(self._session, session_ids), strict=True)
+            for command in (["PERSIST", key], ["HGETALL", key], ["ZSCORE", self._known, session_id])
+        ]
+        replies = await self._guarded(self._read, commands)
+        pairs = zip(replies[1::3], replies[2::3], strict=True)
+        return [Stored(_as_cells(cells), bool(seen)) for cells, seen in pairs]
+
+    async def staged(self, session_ids: Sequence[str]) -> list[Cells]:
+        commands = [["HGETALL", self._keys.staged(self._partition, each)] for each in session_ids]
+        return [_as_cells(reply) for reply in await self._guarded(self._read, commands)]
+
+    async def due(self, clock: float) -> list[str]:
+        command = ["ZRANGEBYSCORE", self._timers, "-inf", repr(clock)]
+        (due,) = await self._guarded(self._read, [[*command, "LIMIT", "0", str(_TIMERS_AT_ONCE)]])
+        return [session_id.decode() for session_id in due]
+
+    async def wipe(self) -> None:
+        """Remove every session, since any of them may be out of date."""
+        keys, partition = self._keys, self._partition
+        await self._checkpoint(self._number + 1, [], [["HDEL", self._state, "partitions"]])
+        prefixes = [name(partition, "") for name in (keys.session, keys.staged, keys.contribution)]
+        while await self._guarded(self._wipe, [self._known, prefixes]) != [0]:
+            pass
+        await self._checkpoint(self._number + 1, [], [["UNLINK", self._timers]])
+
+    def _session(self, session_id: str) -> str:
+        return self._keys.session(self._partition, session_id)
+
+    def _add_commands(self, commands: list[Command], write: Write, now: float) -> None:
+        session_id, settings = write.session_id, self._settings
+        key = self._session(session_id)
+        place = self._keys, settings, self._partition, session_id
+        if not write.adds:
+            commands.append(["UNLINK", key])
+        if write.erased_user:
+            member = f"{self._partition}:{session_id}"
+            commands.append(["UNLINK", self._keys.contribution(self._partition, session_id)])
+            commands.append(["ZREM", self._keys.sessions_of(write.erased_user), member])
+        cells = iter(write.cells.items())
+        while some := list(islice(cells, _FIELDS_PER_COMMAND)):
+            if kept := [x for name, cell in some if cell != GONE for x in (name, cell.decode())]:
+                commands.append(["HSET", key, *kept])
+            if gone := [name for name, cell in some if cell == GONE]:
+                commands.append(["HDEL", key, *gone])
+        if write.user_id and "user" in write.cells:
+            commands += index_commands(*place, write.user_id, now)
+        if write.user_id and "contribution" in write.cells:
+            commands += memory_commands(*place, write.user_id, write.cells["contribution"], now)
+        if write.cells and (write.wake_at is None or not write.adds):
+            commands.append(["ZADD", self._known, repr(now), session_id])
+        if write.wake_at is not None:
+            commands.append(["ZADD", self._timers, repr(write.wake_at), session_id])
+            return
+        commands.append(["ZREM", self._timers, session_id])
+        commands.append(["EXPIRE", key, str(settings.redis_ttl_s)])
+        if settings.retention_days:
+            forgotten = now - (settings.retention_days + 1) * DAY_S - settings.redis_ttl_s
+            commands.append(["ZREMRANGEBYSCORE", self._known, "-inf", repr(forgotten)])
+
+    async def _checkpoint(self, number: int, needed: list[str], commands: list[Command]) -> None:
+        reply = await self._guarded(self._save, [needed, commands, self._timers], number)
+        self._number = number
+        self.next_timer = float(reply[0]) if reply else float("inf")
+
+    async def _guarded(self, script: Any, given: object, number: int | None = None) -> list[Any]:
+        numbers = [self._number, self._number if number is None else number]
+        # One packed argument costs far less than many, on both sides.
+        arguments = [self._epoch, *numbers, msgspec.msgpack.encode(given)]
+        verdict, *rest = await self._retrier(lambda: script([self._state], arguments))
+        if verdict == b"fenced":
+            raise FencedError
+        if verdict == b"lost":
+            raise DataLostError
+        return list(rest)
+
+
+def _as_cells(reply: list[bytes]) -> Cells:
+    return dict(zip(map(bytes.decode, reply[::2]), reply[1::2], strict=True))

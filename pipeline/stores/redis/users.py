@@ -1,0 +1,86 @@
+"""Users in Redis: an index of their sessions, and one memory contribution from each.
+
+A session writes only its own contribution, so two that end together cannot lose either.
+"""
+
+import time
+from collections.abc import Sequence
+
+from redis.asyncio import Redis
+
+from pipeline.memory.contributions import MOST_SESSIONS, UserHistory
+from pipeline.session.cells import GONE, decode_contribution
+from pipeline.settings import Settings
+from pipeline.stores.redis.keys import DAY_S, ERASURE_MEMORY_S, Keys
+
+Command = list[str]
+
+_HISTORIES = """
+local root, histories = ARGV[1], {}
+for i = 3, #ARGV do
+  local user = ARGV[i]
+  local history = {redis.call('ZSCORE', root .. ':erased:' .. user, '') or '0'}
+  for _, member in ipairs(redis.call('ZREVRANGE', root .. ':user:' .. user, 0, ARGV[2])) do
+    local key = root .. ':' .. string.gsub(member, ':', ':memory:', 1)
+    history[#history + 1] = redis.call('HGET', key, user) or nil
+  end
+  histories[#histories + 1] = history
+end
+return histories
+"""
+
+
+async def user_histories(
+    redis: Redis, settings: Settings, user_ids: Sequence[str]
+) -> dict[str, UserHistory]:
+    arguments: list[str | int] = [Keys(settings.namespace).root, 2 * MOST_SESSIONS, *user_ids]
+    replies = await redis.register_script(_HISTORIES)([], arguments)
+    return {
+        user_id: UserHistory(
+            [decode_contribution(each) for each in given] if settings.memory_days else [],
+            float(erased_until),
+        )
+        for user_id, (erased_until, *given) in zip(user_ids, replies, strict=True)
+    }
+
+
+async def sessions_of(redis: Redis, settings: Settings, user_id: str) -> set[str]:
+    members = await redis.zrange(Keys(settings.namespace).sessions_of(user_id), 0, -1)
+    return {bytes(member).decode().partition(":")[2] for member in members}  # type: ignore[arg-type]
+
+
+def index_commands(
+    keys: Keys, settings: Settings, partition: int, session_id: str, user_id: str, written: float
+) -> list[Command]:
+    key = keys.sessions_of(user_id)
+    lifetime = max(settings.memory_days * DAY_S, ERASURE_MEMORY_S)
+    return [
+        ["ZADD", key, "GT", repr(written), f"{partition}:{session_id}"],
+        ["ZREMRANGEBYSCORE", key, "-inf", repr(time.time() - lifetime)],
+        ["EXPIRE", key, str(lifetime)],
+    ]
+
+
+def memory_commands(
+    keys: Keys,
+    settings: Settings,
+    partition: int,
+    session_id: str,
+    user_id: str,
+    contribution: bytes,
+    written: float,
+) -> list[Command]:
+    key = keys.contribution(partition, session_id)
+    if contribution == GONE:
+        return [["UNLINK", key]]
+    return [
+        ["HSET", key, user_id, contribution.decode()],
+        ["EXPIREAT", key, str(int(written) + settings.memory_days * DAY_S)],
+        *index_commands(keys, settings, partition, session_id, user_id, written),
+    ]
+
+
+def erasure_commands(keys: Keys, user_id: str, until: float) -> list[Command]:
+    # A sorted set of one, because its score can be made to only ever rise.
+    key = keys.erased_until(user_id)
+    return [["ZADD", key, "GT", repr(until), ""], ["EXPIRE", key, str(ERASURE_MEMORY_S)]]

@@ -1,0 +1,1 @@
+"""Notices when the user changes the topic."""

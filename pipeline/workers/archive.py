@@ -1,0 +1,236 @@
+"""The archive role: writes `chat.log` to ClickHouse, and answers restores and erasures from it.
+
+A request travels behind the rows that it is about. It is answered after they have been written.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+from clickhouse_connect.driver.exceptions import ClickHouseError
+
+from pipeline.kafka.consumer import Delivery, Outgoing
+from pipeline.kafka.topics import Topics, home_partition
+from pipeline.records.internal import (
+    Erased,
+    EraseForUser,
+    Forget,
+    InboxMessage,
+    IndexRebuildRequest,
+    IndexRebuilt,
+    Restored,
+    RestoreRequest,
+    Saved,
+    UserErased,
+    pack,
+    read_log,
+)
+from pipeline.session.cells import Cells
+from pipeline.settings import Settings
+from pipeline.stores.clickhouse.archive import Archive
+from pipeline.stores.clickhouse.rows import Logged
+from pipeline.stores.redis.connection import connect_redis, redis_retrier
+from pipeline.stores.redis.staging import Remembered, Staging
+from pipeline.stores.redis.users import sessions_of
+from pipeline.workers.role import BaseRole
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# ClickHouse wants few large inserts.
+_FLUSH_S = 1.0
+_FLUSH_BYTES = 16 * 2**20
+_CATCH_UP_S = 1.0
+_RETRY_S = 1.0
+_REPEAT_WARNING_S = 30
+
+
+@dataclass
+class _Unwritten:
+    deliveries: list[Delivery] = field(default_factory=list)
+    entries: list[Logged] = field(default_factory=list)
+    erasures: list[Erased | UserErased] = field(default_factory=list)
+    session_ids: set[str] = field(default_factory=set)
+    size: int = 0
+
+
+class ArchiveRole(BaseRole):
+    name = "archive"
+    # Any further, and restores miss their deadline on a full machine.
+    nice_share = 0.45
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, [Topics(settings.namespace).log])
+        self._redis, self._retrier = connect_redis(settings), redis_retrier()
+        self._staging = Staging(self._redis, settings)
+        self._thread = ThreadPoolExecutor(1, "clickhouse")
+        self._archive: Archive | None = None
+        self._reachable = False
+        self._warned = -float("inf")
+        self._unwritten = _Unwritten()
+        self._turn = asyncio.Lock()
+
+    @property
+    def ready(self) -> bool:
+        return super().ready and self._reachable and self._retrier.reachable
+
+    @property
+    def lag(self) -> int:
+        return super().lag + len(self._unwritten.deliveries)
+
+    async def open(self) -> None:
+        await self._ask(lambda archive: None)
+        self.spawn(self._flush_often())
+
+    async def close(self) -> None:
+        if self._archive:
+            await asyncio.wrap_future(self._thread.submit(self._archive.close))
+        self._thread.shutdown(wait=False)
+        await self._redis.aclose()
+
+    async def revoked(self) -> None:
+        await self.flush()
+        await super().revoked()
+
+    async def flush(self) -> None:
+        """Write all that has been taken so far."""
+        async with self._turn:
+            await self._flush()
+
+    async def catch_up(self) -> None:
+        """Flush for a reader. Under load it gets what has been taken by the end of a short wait."""
+        await self._ask(lambda archive: None)
+        deadline = time.monotonic() + _CATCH_UP_S
+        while super().lag and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        await self.flush()
+
+    async def cells_of(self, session_id: str) -> Cells:
+        return (await self._ask(lambda archive: archive.cells([session_id])))[session_id]
+
+    async def handle(self, batch: list[Delivery]) -> None:
+        await super().handle(batch)
+        async with self._turn:
+            restores, rebuilds, must_flush = self._sort(batch)
+            if must_flush or rebuilds or self._unwritten.size > _FLUSH_BYTES:
+                await self._flush()
+            for partition, request in rebuilds.items():
+                await self._rebuild_index(partition, request.token)
+            if restores:
+                await self._restore(restores)
+            # Only now, so that no request is committed before it has been answered.
+            self._unwritten.deliveries += batch
+
+    def _sort(
+        self, batch: list[Delivery]
+    ) -> tuple[dict[str, RestoreRequest], dict[int, IndexRebuildRequest], bool]:
+        unwritten, must_flush = self._unwritten, False
+        restores: dict[str, RestoreRequest] = {}
+        rebuilds: dict[int, IndexRebuildRequest] = {}
+        for delivery in batch:
+            unwritten.size += delivery.size
+            for entry in read_log(delivery.value):
+                if isinstance(entry, RestoreRequest):
+                    restores[entry.session_id] = entry
+                    must_flush |= entry.session_id in unwritten.session_ids
+                elif isinstance(entry, IndexRebuildRequest):
+                    rebuilds[delivery.partition] = entry
+                elif isinstance(entry, Erased | UserErased):
+                    unwritten.erasures.append(entry)
+                else:
+                    unwritten.entries.append(entry)
+                if isinstance(entry, Saved):
+                    unwritten.session_ids.add(entry.session_id)
+        return restores, rebuilds, must_flush
+
+    async def _flush_often(self) -> None:
+        while True:
+            await asyncio.sleep(_FLUSH_S)
+            await self.flush()
+
+    async def _flush(self) -> None:
+        unwritten = self._unwritten
+        if unwritten.entries or unwritten.erasures:
+            await self._ask(lambda archive: archive.write(unwritten.entries, unwritten.erasures))
+        for erasure in unwritten.erasures:
+            await self._send_to_inbox(await self._consequences(erasure))
+        self.stream.ack(unwritten.deliveries)
+        self._unwritten = _Unwritten()
+
+    async def _consequences(self, erasure: Erased | UserErased) -> list[InboxMessage]:
+        user_id = erasure.user_id
+        if not user_id:
+            return []
+        # Redis knows the sessions whose rows have not come yet, and ClickHouse the old ones.
+        sessions = await self._retrier(partial(sessions_of, self._redis, self.settings, user_id))
+        sessions |= await self._ask(lambda archive: archive.sessions_of(user_id))
+        if isinstance(erasure, UserErased):
+            return [EraseForUser(each, user_id, erasure.until) for each in sessions]
+        if (await self._ask(Archive.erased_users)).get(user_id, -1) >= erasure.until:
+            return []
+        return [Forget(each, erasure.session_id) for each in sessions - {erasure.session_id}]
+
+    async def _restore(self, requests: dict[str, RestoreRequest]) -> None:
+        found = await self._ask(lambda archive: archive.cells(list(requests)))
+        for session_id, request in requests.items():
+            cells = found[session_id]
+            if request.user_id and "head" not in cells:
+                # It is new, and the census may not have put its user's memory back yet.
+                memories = await self._ask(partial(Archive.memories, user_id=request.user_id))
+                await self._remember(memories)
+            place = self._home(session_id), session_id
+            await self._retrier(partial(self._staging.stage, *place, request.token, cells))
+        await self._send_to_inbox([Restored(session_id) for session_id in requests])
+
+    async def _rebuild_index(self, partition: int, token: int) -> None:
+        erased = await self._ask(Archive.erased_users)
+        await self._retrier(partial(self._staging.mark_erased, erased))
+        after = ""
+        while markers := await self._ask(partial(Archive.markers, after=after)):
+            ours = [each for each in markers if self._home(each.session_id) == partition]
+            await self._retrier(partial(self._staging.mark_known, partition, ours))
+            after = markers[-1].session_id
+        after = ""
+        while memories := await self._ask(partial(Archive.memories, after=after)):
+            await self._remember([m for m in memories if self._home(m.session_id) == partition])
+            after = memories[-1].session_id
+        answer = pack(IndexRebuilt(token))
+        await self.stream.send([Outgoing(self.topics.inbox, b"", answer, partition)])
+
+    async def _remember(self, memories: list[Remembered]) -> None:
+        placed = [(self._home(each.session_id), each) for each in memories]
+        await self._retrier(partial(self._staging.remember, placed))
+
+    async def _send_to_inbox(self, messages: list[InboxMessage]) -> None:
+        inbox = self.topics.inbox
+        await self.stream.send([Outgoing(inbox, m.session_id.encode(), pack(m)) for m in messages])
+
+    def _home(self, session_id: str) -> int:
+        return home_partition(session_id, self.partitions)
+
+    async def _ask(self, question: Callable[[Archive], T]) -> T:
+        """Try again for as long as ClickHouse is down. The log waits in Kafka meanwhile."""
+
+        def attempt() -> T:
+            self._archive = self._archive or Archive(self.settings)
+            return question(self._archive)
+
+        while True:
+            try:
+                answer = await asyncio.wrap_future(self._thread.submit(attempt))
+            except (ClickHouseError, OSError) as error:
+                self._reachable = False
+                if time.monotonic() - self._warned >= _REPEAT_WARNING_S:
+                    self._warned = time.monotonic()
+                    # Its messages quote the data, so only the error's name is logged.
+                    name = getattr(error, "name", None) or type(error).__name__
+                    logger.warning("Waiting for ClickHouse: %s", name)
+                await asyncio.sleep(_RETRY_S)
+            else:
+                self._reachable = True
+                return answer

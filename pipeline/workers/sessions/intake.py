@@ -1,0 +1,134 @@
+"""Sorts a partition's records by session, and sets aside those that belong to none of its own."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from pipeline.decoding import claimed_ids, decode
+from pipeline.engine.scorer_pool import ScoredQuestion
+from pipeline.errors import InvalidRecord
+from pipeline.kafka.offsets import Delivery
+from pipeline.kafka.topics import Topics, home_partition
+from pipeline.records.events import EraseUser, Event, NewTurn, Origin
+from pipeline.records.internal import (
+    EraseForUser,
+    Forget,
+    Forwarded,
+    InboxMessage,
+    IndexRebuilt,
+    Republish,
+    Restored,
+    UserErased,
+    read_inbox,
+)
+from pipeline.records.jobs import Result
+from pipeline.records.limits import ID_CHARACTERS
+from pipeline.records.outbound import DeadLetter
+
+# In base64 this much still fits a record of the dead-letter topic.
+_MOST_BYTES_KEPT = 4 * 2**20
+
+
+class InboundRecord(Struct):
+    """A valid record of `chat.turns`."""
+
+    event: Event
+    origin: Origin
+    record: bytes
+    key: bytes | None = None
+
+
+class Wake(Struct):
+    clock: float
+
+
+SessionInput = InboundRecord | Result | EraseForUser | Forget | Republish | Wake | ScoredQuestion
+
+
+class Input(Struct):
+    """`place` orders and names the record while it is parked. What has none is never parked."""
+
+    cause: SessionInput
+    place: str = ""
+
+
+@dataclass(slots=True)
+class Intake:
+    inputs: dict[str, list[Input]] = field(default_factory=lambda: defaultdict(list))
+    restored: set[str] = field(default_factory=set)
+    misplaced: list[InboxMessage] = field(default_factory=list)
+    refused: list[DeadLetter] = field(default_factory=list)
+    erased_users: list[UserErased] = field(default_factory=list)
+    rebuild_tokens: set[int] = field(default_factory=set)
+
+
+def sort(deliveries: list[Delivery], topics: Topics, partitions: int) -> Intake:
+    intake = Intake()
+    for delivery in deliveries:
+        if delivery.topic == topics.turns:
+            _sort_turn(intake, delivery, partitions)
+            continue
+        for index, message in enumerate(read_inbox(delivery.value)):
+            if isinstance(message, IndexRebuilt):
+                intake.rebuild_tokens.add(message.token)
+            elif home_partition(message.session_id, partitions) != delivery.partition:
+                intake.misplaced.append(message)
+            elif isinstance(message, Restored):
+                intake.restored.add(message.session_id)
+                intake.inputs.setdefault(message.session_id, [])
+            else:
+                place = f"inbox:{delivery.offset:019}:{index:04}"
+                intake.inputs[message.session_id].append(Input(as_cause(message), place))
+    return intake
+
+
+def as_cause(message: Forwarded | Result | EraseForUser | Forget | Republish) -> SessionInput:
+    if not isinstance(message, Forwarded):
+        return message
+    event = decode(message.record)
+    assert not isinstance(event, EraseUser), "it has no session to be forwarded to"
+    return InboundRecord(event, message.origin, message.record, message.session_id.encode())
+
+
+def dead_letter(
+    topic: str, origin: Origin, key: bytes | None, record: bytes, error: InvalidRecord
+) -> DeadLetter:
+    session_id, user_id = claimed_ids(record)
+    key = key and key[: _MOST_BYTES_KEPT // 8]
+    return DeadLetter(
+        reason=error.reason,
+        field=error.field,
+        topic=topic,
+        partition=origin.partition,
+        offset=origin.offset,
+        timestamp=origin.timestamp,
+        session_id=session_id or (key or b"").decode(errors="replace")[:ID_CHARACTERS],
+        user_id=user_id,
+        key=key,
+        original=record[:_MOST_BYTES_KEPT],
+    )
+
+
+def _sort_turn(intake: Intake, delivery: Delivery, partitions: int) -> None:
+    origin = Origin(delivery.partition, delivery.offset, max(delivery.timestamp, 0.0))
+    record = delivery.value or b""
+    try:
+        event = decode(record)
+        if isinstance(event, NewTurn) and event.preview:
+            raise InvalidRecord("a preview is for `replay` and the HTTP route", "type")
+    except Exception as error:
+        refusal = error if isinstance(error, InvalidRecord) else our_fault(error)
+        intake.refused.append(dead_letter(delivery.topic, origin, delivery.key, record, refusal))
+        return
+    if isinstance(event, EraseUser):
+        intake.erased_users.append(UserErased(event.user_id, origin.timestamp))
+    elif home_partition(event.session_id, partitions) != delivery.partition:
+        intake.misplaced.append(Forwarded(event.session_id, origin, record))
+    else:
+        arrival = InboundRecord(event, origin, record, delivery.key)
+        intake.inputs[event.session_id].append(Input(arrival, f"turns:{delivery.offset:019}"))
+
+
+def our_fault(error: BaseException) -> InvalidRecord:
+    return InvalidRecord(f"a fault in Turnstream ({type(error).__name__})")

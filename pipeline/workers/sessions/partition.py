@@ -1,0 +1,304 @@
+"""The owner of one partition: it takes records a batch at a time, and makes each batch durable."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+
+import msgspec
+
+from pipeline.engine.scorer_pool import ScoredQuestion
+from pipeline.kafka.consumer import Delivery, Outgoing
+from pipeline.records.internal import (
+    IndexRebuildRequest,
+    LogEntry,
+    Republish,
+    RestoreRequest,
+    encode,
+    pack,
+)
+from pipeline.records.outbound import TURNS_HEADER
+from pipeline.stores.redis.checkpoints import Checkpoints, DataLostError, FencedError
+from pipeline.web import metrics
+from pipeline.workers.sessions.batch import Batch, WorkerResources
+from pipeline.workers.sessions.effects import Effects
+from pipeline.workers.sessions.held import CachedSession, SessionCache
+from pipeline.workers.sessions.intake import Input, Intake, Wake, sort
+from pipeline.workers.sessions.outbox import Outbox
+
+logger = logging.getLogger(__name__)
+
+_BATCH_RECORDS = 500
+# With this many records waiting, no context waits for a model.
+_BEHIND = 100
+_AUDIT_S = 1.0
+# Log rows and jobs gather for this long, since each send costs Kafka far more than a record does.
+_GATHER_S = 0.1
+_LAGGING_POLL_S = 0.05
+# Less than the time in which the group could have given the partition to another worker.
+_SLOW_S = 2.0
+_RECLAIM_AFTER_S = 15.0
+
+Outcomes = dict[str, tuple[CachedSession | None, Effects]]
+
+
+class Partition:
+    def __init__(
+        self, resources: WorkerResources, number: int, most_bytes: int, on_loss: Callable[[], None]
+    ) -> None:
+        self.cache = SessionCache(most_bytes)
+        self.queue: deque[Delivery] = deque()
+        self.claimed = False
+        self.all_saved = asyncio.Event()
+        self._resources, self._number, self._on_loss = resources, number, on_loss
+        self._store = Checkpoints(resources.redis, resources.retrier, resources.settings, number)
+        self._sources = {"turns": resources.topics.turns, "inbox": resources.topics.inbox}
+        self._stirred, self._stopping = asyncio.Event(), asyncio.Event()
+        self._applied: dict[str, int] = {}
+        self._rebuild = 0
+        self._record_time = 0.0
+        self._audit_at = 0.0
+        self._outbox_saved = False
+        # What Redis has and Kafka has not, and the records that it came of.
+        self._unsent: list[Outgoing] = []
+        self._unacked: list[Delivery] = []
+        self._gather_until = 0.0
+        # The sessions that are owed a context, and what has come up for sessions between batches.
+        self._owed: set[str] = set()
+        self._pending_inputs: list[tuple[str, Input]] = []
+
+    @property
+    def lag(self) -> int:
+        return len(self.queue) + len(self._unacked)
+
+    def submit(self, delivery: Delivery) -> None:
+        self.queue.append(delivery)
+        self.all_saved.clear()
+        self._stirred.set()
+
+    def audit_now(self) -> None:
+        self._audit_at = 0.0
+        self._stirred.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._stirred.set()
+
+    async def run(self) -> None:
+        lost = False
+        while not self._stopping.is_set():
+            try:
+                await self._claim(lost)
+                lost = False
+                while not self._stopping.is_set():
+                    await self._work()
+            except DataLostError:
+                lost = True
+            except FencedError:
+                # A rebalance is about to say so. If none does, the other claim was the stale one.
+                self.claimed = False
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._stopping.wait(), _RECLAIM_AFTER_S)
+            await self._send_and_ack([])
+
+    async def _make_durable(self, taken: list[Delivery], intake: Intake, done: Outcomes) -> None:
+        """The order of durability. A crash at any point here loses nothing and doubles nothing."""
+        outbox, contexts = self._to_send(intake, done)
+        applied = self._applied | {delivery.topic: delivery.offset for delivery in taken}
+        rebuild = 0 if self._rebuild in intake.rebuild_tokens else self._rebuild
+        started = time.monotonic()
+
+        # 1. The state and the outbox, together. Before this, redelivery repeats the batch.
+        await self._store.save(
+            self._fields(applied, rebuild),
+            [effects.write for _, effects in done.values() if effects.write],
+            [(each.user_id, each.until) for each in intake.erased_users],
+            intake.restored,
+            outbox.dump(),
+            not self._unsent,
+        )
+        self._applied, self._rebuild, self._outbox_saved = applied, rebuild, True
+        self._unsent += outbox.outgoing()
+        self._unacked += taken
+        for _ in taken:
+            self.queue.popleft()
+        if not self.queue:
+            self.all_saved.set()
+
+        if started >= self._gather_until or _holds_up_a_reply(intake, done):
+            await self._send_and_ack(contexts)
+        else:
+            await self._resources.stream.send(contexts)
+        if time.monotonic() - started > _SLOW_S:
+            await self._mend_late_contexts([record.key.decode() for record in contexts])
+
+    async def _send_and_ack(self, contexts: list[Outgoing]) -> None:
+        self._gather_until = time.monotonic() + _GATHER_S
+
+        # 2. Every send, confirmed. Before this, the next owner sends the outbox again.
+        await self._resources.stream.send(contexts + self._unsent)
+
+        # 3. The acks. Before this, the sessions know the redelivered records for repeats.
+        self._resources.stream.ack(self._unacked)
+        self._unsent, self._unacked = [], []
+
+    async def _work(self) -> None:
+        self._stirred.clear()
+        now = time.time()
+        taken = list(islice(self.queue, _BATCH_RECORDS))
+        backlog = len(self.queue) - len(taken) + self._resources.stream.lag(self._number)
+        for delivery in taken:
+            if delivery.topic == self._resources.topics.turns:
+                self._record_time = min(delivery.timestamp, now)
+        # Timers must not run ahead of records that are still on their way.
+        clock = self._record_time if backlog else now
+        if taken or self._pending_inputs or self._store.next_timer <= clock:
+            await self._take(taken, clock, behind=backlog + len(taken) > _BEHIND)
+        elif (until_audit := self._audit_at - time.monotonic()) <= 0:
+            await self._audit()
+        else:
+            timer = self._store.next_timer - now
+            pause = min(timer if timer > 0 else _LAGGING_POLL_S, until_audit)
+            alarm = asyncio.get_running_loop().call_later(max(pause, 0.001), self._stirred.set)
+            await self._stirred.wait()
+            alarm.cancel()
+
+    async def _take(self, taken: list[Delivery], clock: float, *, behind: bool) -> None:
+        resources = self._resources
+        intake = sort(taken, resources.topics, resources.partitions)
+        pending_inputs, self._pending_inputs = self._pending_inputs, []
+        for session_id, pending in pending_inputs:
+            intake.inputs[session_id].append(pending)
+        if self._store.next_timer <= clock:
+            for session_id in await self._store.due(clock):
+                intake.inputs[session_id].append(Input(Wake(clock)))
+        batch = Batch(resources, self._store, intake, trust_markers=not self._rebuild)
+        done = await batch.run(self.cache, behind=behind)
+        for session_id, (_, effects) in done.items():
+            if effects.query:
+                resources.scorers.ask(effects.query, partial(self._take_signals, session_id))
+        await self._make_durable(taken, intake, done)
+        gathering = self._unsent or self._unacked
+        self._audit_at = time.monotonic() + (_GATHER_S if gathering else _AUDIT_S)
+        for session_id, (held, effects) in done.items():
+            if not (held and held.owes_context):
+                self._owed.discard(session_id)
+            # A closed session is expiring in Redis, so it must be read from there next time.
+            if held and effects.write and effects.write.wake_at is not None:
+                self.cache.put(held)
+        _count(intake, done)
+
+    def _take_signals(self, session_id: str, advice: ScoredQuestion) -> None:
+        self._pending_inputs.append((session_id, Input(advice)))
+        self._stirred.set()
+
+    def _to_send(self, intake: Intake, done: Outcomes) -> tuple[Outbox, list[Outgoing]]:
+        topics, outbox = self._resources.topics, Outbox()
+        entries: list[LogEntry] = [*intake.erased_users]
+        refused, contexts = intake.refused.copy(), []
+        for session_id, (held, effects) in done.items():
+            entries += effects.entries
+            refused += effects.refused
+            outbox.add_jobs(topics, effects.jobs)
+            if effects.tombstone:
+                contexts.append(Outgoing(topics.context, session_id.encode(), None))
+            if published := effects.published:
+                header = [(TURNS_HEADER, encode(published.turn_ids))]
+                key = session_id.encode()
+                contexts.append(Outgoing(topics.context, key, published.record, None, header))
+            if effects.tombstone or published or (held and held.owes_context):
+                self._owed.add(session_id)
+        outbox.add_inbox_messages(topics, intake.misplaced)
+        outbox.add_log(topics, self._number, entries, refused)
+        return outbox, contexts
+
+    def _fields(self, applied: dict[str, int], rebuild: int) -> dict[str, str]:
+        offsets = {name: str(applied.get(topic, -1)) for name, topic in self._sources.items()}
+        return {**offsets, "census": str(rebuild), "owed": encode(list(self._owed)).decode()}
+
+    async def _audit(self) -> None:
+        """An idle partition sends what has gathered, empties its outbox, and notices lost data."""
+        self._audit_at = time.monotonic() + _AUDIT_S
+        if self._outbox_saved:
+            await self._send_and_ack([])
+            await self._store.save(self._fields(self._applied, self._rebuild))
+            self._outbox_saved = False
+        else:
+            await self._store.audit()
+
+    async def _mend_late_contexts(self, session_ids: list[str]) -> None:
+        """Redis cannot fence Kafka, and compaction keeps whichever context came last."""
+        try:
+            await self._store.audit()
+        except (FencedError, DataLostError):
+            inbox = self._resources.topics.inbox
+            await self._resources.stream.send(
+                [Outgoing(inbox, each.encode(), pack(Republish(each))) for each in session_ids]
+            )
+            raise
+
+    async def _claim(self, lost: bool) -> None:
+        self.claimed = False
+        self.cache.clear()
+        state = await self._store.claim()
+        whole = not lost and state.get("partitions") == str(self._resources.partitions).encode()
+        for name, topic in self._sources.items():
+            finished = (await self._resources.stream.committed(topic, self._number) or 0) - 1
+            saved = int(state.get(name, -1))
+            whole = whole and saved >= finished
+            self._applied[topic] = max(finished, saved, self._applied.get(topic, -1))
+        if whole:
+            outboxes = [Outbox.load(saved) for saved in await self._store.outboxes()]
+            self._rebuild = int(state["census"])
+            self._owed.update(msgspec.json.decode(state.get("owed", b"[]"), type=list[str]))
+        else:
+            outboxes = [await self._start_afresh()]
+        await self._resources.stream.send(
+            [record for each in outboxes for record in each.outgoing()]
+        )
+        self._pending_inputs = [(each, Input(Republish(each))) for each in self._owed]
+        self._outbox_saved, self._audit_at, self.claimed = True, 0.0, True
+
+    async def _start_afresh(self) -> Outbox:
+        """All that Redis confirmed is in `chat.log`, so ClickHouse can give every session back."""
+        resources, outbox = self._resources, Outbox()
+        await self._store.wipe()
+        self._rebuild = 0
+        if await resources.has_history():
+            logger.warning("Redis lacks data of partition %d: restoring it.", self._number)
+            metrics.REDIS_LOSSES.inc()
+            self._rebuild = time.time_ns() // 1000
+            outbox.add_log(resources.topics, self._number, [IndexRebuildRequest(self._rebuild)], [])
+            self._on_loss()
+        fields = self._fields(self._applied, self._rebuild) | {
+            "partitions": str(resources.partitions)
+        }
+        await self._store.save(fields, outbox=outbox.dump())
+        return outbox
+
+
+def _holds_up_a_reply(intake: Intake, done: Outcomes) -> bool:
+    entries = (entry for _, effects in done.values() for entry in effects.entries)
+    return bool(intake.misplaced) or any(isinstance(entry, RestoreRequest) for entry in entries)
+
+
+def _count(intake: Intake, done: Outcomes) -> None:
+    now, contexts, refused = time.time(), 0, len(intake.refused)
+    for session_id, (_, effects) in done.items():
+        refused += len(effects.refused)
+        for reason in effects.dropped_speech:
+            logger.info("Dropped speech in session %r: %s.", session_id, reason)
+            metrics.DROPPED_SPEECH.inc()
+        if published := effects.published:
+            contexts += 1
+            if published.since is not None:
+                metrics.LATENCY.observe(max(now - published.since, 0))
+            for reason in published.degraded:
+                metrics.DEGRADED.labels(reason).inc()
+    metrics.CONTEXTS.inc(contexts)
+    if refused:
+        metrics.DEAD_LETTERS.inc(refused)

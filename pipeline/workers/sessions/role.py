@@ -1,0 +1,101 @@
+"""The sessions role: keeps each session's state, and publishes its contexts."""
+
+import asyncio
+import contextlib
+
+from pipeline.engine.config import engine_config
+from pipeline.engine.scorer import RecallScorer
+from pipeline.engine.scorer_pool import ScorerPool
+from pipeline.errors import SetupError
+from pipeline.kafka.consumer import Delivery
+from pipeline.kafka.topics import Topics, ensure_topics
+from pipeline.models.embedder import Embedder
+from pipeline.settings import Settings
+from pipeline.stores.redis.connection import connect_redis, redis_retrier
+from pipeline.web import metrics
+from pipeline.workers.role import BaseRole
+from pipeline.workers.sessions.batch import WorkerResources
+from pipeline.workers.sessions.partition import Partition
+
+# Of `l1_mb`. The rest is for the batches in hand, and for the gaps that evictions leave.
+CACHE_SHARE = 0.7
+_LONGEST_STEP_S = 0.02
+
+
+class SessionsRole(BaseRole):
+    name = "sessions"
+    urgent = True
+
+    def __init__(self, settings: Settings) -> None:
+        topics = Topics(settings.namespace)
+        super().__init__(settings, [topics.turns, topics.inbox])
+        self._config = engine_config(settings)
+        self._redis, self._retrier = connect_redis(settings), redis_retrier()
+        embedder = Embedder(settings.embedding_model, cache_size=256, gpu=False)
+        self._scorers = ScorerPool(RecallScorer(settings, embedder), settings.recall_deadline_ms)
+        self._owned: dict[int, Partition] = {}
+        self._running: list[asyncio.Task[None]] = []
+        owned = self._owned.values()
+        metrics.L1_BYTES.set_function(lambda: sum(each.cache.bytes for each in owned))
+        metrics.L1_SESSIONS.set_function(lambda: sum(len(each.cache) for each in owned))
+
+    @property
+    def ready(self) -> bool:
+        claimed = all(partition.claimed for partition in self._owned.values())
+        return super().ready and claimed and self._retrier.reachable
+
+    @property
+    def lag(self) -> int:
+        return super().lag + sum(partition.lag for partition in self._owned.values())
+
+    async def open(self) -> None:
+        # Contexts flow meanwhile, on lexical recall.
+        self.spawn(self._scorers.load())
+        await self._retrier(self._redis.ping)
+
+    async def close(self) -> None:
+        self._scorers.close()
+        await self._redis.aclose()
+
+    async def assigned(self, partitions: set[int]) -> None:
+        await super().assigned(partitions)
+        if await ensure_topics(self.settings) != self.partitions:
+            # Workers that disagree on the number would each take a session for their own.
+            raise SetupError("Partitions were added while workers ran: restart all of them.")
+        resources = WorkerResources(
+            self.settings,
+            self._config,
+            self.topics,
+            self.partitions,
+            self.stream,
+            self._redis,
+            self._retrier,
+            self._scorers,
+        )
+        for number in partitions:
+            share = int(self.settings.l1_mb * 2**20 * CACHE_SHARE) // len(partitions)
+            self._owned[number] = Partition(resources, number, share, self._audit_all)
+        self._running = [self.spawn(partition.run()) for partition in self._owned.values()]
+
+    async def revoked(self) -> None:
+        for partition in self._owned.values():
+            partition.stop()
+        await asyncio.gather(*self._running)
+        self._owned.clear()
+        await super().revoked()
+
+    async def handle(self, batch: list[Delivery]) -> None:
+        await super().handle(batch)
+        for delivery in batch:
+            self._owned[delivery.partition].submit(delivery)
+        # Fetching again at once would split a burst into batches of one, each with its round trips.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_STEP_S):
+                for number in {delivery.partition for delivery in batch}:
+                    if self._owned[number].claimed:
+                        await self._owned[number].all_saved.wait()
+
+    def _audit_all(self) -> None:
+        """A user's memory is spread over the partitions, so they recover together."""
+        for partition in self._owned.values():
+            partition.audit_now()

@@ -1,0 +1,27 @@
+"""`python -m tests.chaos`, or `make chaos`."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from tests.chaos.faults import all_faults
+from tests.chaos.run import run
+
+
+@click.command()
+@click.option("--turns", default=50_000, show_default=True, help="The fewest turns to send.")
+@click.option("--rate", default=240, show_default=True, help="Turns per second.")
+@click.option("--ack-first", is_flag=True, help="Ack before sending, to see the check fail.")
+def main(turns: int, rate: int, ack_first: bool) -> None:
+    """Break the real pipeline under load, then compare every session with a replay."""
+    with tempfile.TemporaryDirectory() as folder:
+        verdict = run(Path(folder), all_faults(60), turns=turns, rate=rate, ack_first=ack_first)
+    for problem in verdict.problems:
+        print(problem)
+    print(f"{verdict.turns:,} turns, {len(verdict.problems)} problems")
+    sys.exit(bool(verdict.problems))
+
+
+main()
