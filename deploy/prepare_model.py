@@ -1,6 +1,7 @@
 """Puts the embedding model, converted for the CPU, into the cache that the image ships."""
 
-from pipeline.models.embedder import Embedder
+from pipeline.models.embedder import embedder_for
 from pipeline.settings import Settings
 
-Embedder(Settings().embedding_model, gpu=False).load()
+if embedder := embedder_for(Settings()):
+    embedder.load()

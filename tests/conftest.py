@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from devtools.anthropic_server import AnthropicServer
 from pipeline.cli import main
 from pipeline.local.stack import local_stack
-from pipeline.models.embedder import Embedder
+from pipeline.models.embedder import embedder_for
 from pipeline.models.tokenizer import token_counter
 from pipeline.settings import Settings
 from tests.support.pipeline import pipeline  # noqa: F401
@@ -82,7 +82,7 @@ def _own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def embedder():
-    return Embedder(Settings().embedding_model, gpu=False)
+    return embedder_for(Settings())
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import re
 
+from pipeline.models.embedder import embedder_for
 from pipeline.models.tokenizer import token_counter
 from pipeline.session.config import EngineConfig
 from pipeline.settings import Settings
@@ -22,7 +23,7 @@ def engine_config(settings: Settings) -> EngineConfig:
         keep_rounds=min(settings.keep_rounds, settings.max_rounds),
         pin_patterns=tuple(map(re.compile, settings.pin_patterns)),
         recall_turns=settings.recall_turns,
-        uses_vectors=settings.recall_deadline_ms > 0,
+        uses_vectors=settings.recall_deadline_ms > 0 and embedder_for(settings) is not None,
         keeps_memory=settings.memory_days > 0,
         pause_ms=settings.pause_ms,
         interim_timeout_ms=settings.interim_timeout_ms,

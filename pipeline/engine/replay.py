@@ -22,7 +22,7 @@ from pipeline.decoding import decode
 from pipeline.engine.config import engine_config
 from pipeline.engine.scorer import RecallScorer
 from pipeline.memory.contributions import UserHistory
-from pipeline.models.embedder import Embedder
+from pipeline.models.embedder import Embedder, embedder_for
 from pipeline.models.enricher import Enricher
 from pipeline.recall.ranking import RecallSignals
 from pipeline.records.events import Erase, EraseUser, Event, NewTurn, Origin
@@ -44,7 +44,7 @@ class Replay:
         embedder: Embedder | None = None,
         on_dropped_speech: Callable[[str], None] = lambda reason: None,
     ) -> None:
-        embedder = embedder or Embedder(settings.embedding_model)
+        embedder = embedder or embedder_for(settings)
         self.sessions: dict[str, Session] = {}
         self._config = dataclasses.replace(engine_config(settings), idle_s=_NEVER)
         self._memory_s = settings.memory_days * _DAY_S

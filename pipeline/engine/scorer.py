@@ -32,7 +32,7 @@ class RecallQuery(NamedTuple):
 
 
 class RecallScorer:
-    def __init__(self, settings: Settings, embedder: Embedder) -> None:
+    def __init__(self, settings: Settings, embedder: Embedder | None) -> None:
         self.enabled = settings.recall_deadline_ms > 0
         self._embedder = embedder
         self._keep = settings.attention_keep
@@ -42,7 +42,8 @@ class RecallScorer:
 
     def load(self) -> None:
         if self.enabled:
-            self._embedder.embed(["warm"])
+            if self._embedder:
+                self._embedder.embed(["warm"])
             if self._ranker:
                 self._ranker.load()
 
@@ -51,7 +52,7 @@ class RecallScorer:
         question = question_of(session) if self.enabled else None
         if question is None or not question.turn.terms:
             return None
-        comparable = session.head.vector_model == self._embedder.name
+        comparable = self._embedder and session.head.vector_model == self._embedder.name
         vectors = session.vectors if comparable else NO_VECTORS
         candidates = self._candidates(session, question) if self._ranker else []
         return RecallQuery(question.turn, vectors, candidates) if vectors or candidates else None
@@ -66,6 +67,7 @@ class RecallScorer:
             return RecallSignals(
                 attention=dict(sorted(scored, key=lambda pair: -pair[1])[: self._keep])
             )
+        assert self._embedder, "a query has vectors only if there is an embedder"
         vector = self._embedder.embed([text])[0]
         return RecallSignals(
             vector, self._embedder.name, closeness=closeness(vector, query.vectors)

@@ -1,49 +1,41 @@
-"""Sentence vectors from any sentence-transformers model.
+"""Sentence vectors from any sentence-transformers model, run as `embedding_runtime` says."""
 
-On a CPU the model is converted once to int8 ONNX and kept in the user's cache. Later starts need
-neither PyTorch nor the network. A model that does not convert faithfully runs as it is.
-"""
-
-import ctypes
 import hashlib
-import logging
-import os
-import shutil
-import subprocess
-import sys
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from importlib.util import find_spec
+from typing import Literal
 
 import numpy as np
-from filelock import FileLock
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from pipeline.errors import SetupError
 from pipeline.models.hub import sentence_transformer
-from pipeline.models.onnx_model import GRAPH, OnnxModel
-
-log = logging.getLogger(__name__)
+from pipeline.settings import Settings
 
 Embeddings = NDArray[np.float32]
 Encode = Callable[[list[str]], Embeddings]
+Runtime = Literal["onnx", "torch"]
 
-_EXPORT_VERSION = 2
+# The modules that each runtime needs, the preferred runtime first. PyTorch makes the ONNX model.
+_MODULES: dict[Runtime, tuple[str, ...]] = {
+    "onnx": ("sentence_transformers", "onnx", "onnxruntime", "filelock"),
+    "torch": ("sentence_transformers",),
+}
 # Models read a few hundred tokens, but their tokenizers read everything first.
 _MAX_CHARACTERS = 4000
 
 
 class Embedder:
-    """Safe to call from many threads. `gpu=False` keeps PyTorch out even where there is a GPU."""
+    """Safe to call from many threads. Nothing is loaded until it is needed."""
 
-    def __init__(self, model: str, *, cache_size: int = 8192, gpu: bool = True) -> None:
+    def __init__(self, model: str, runtime: Runtime = "onnx", *, cache_size: int = 8192) -> None:
         self.name = model
-        self._gpu = gpu
+        self.runtime = runtime
         self._encode: Encode | None = None
         self._loading = threading.Lock()
-        self._cache_size = cache_size
-        self._cache: OrderedDict[bytes, Embeddings] = OrderedDict()
+        self._cache: LRUCache[bytes, Embeddings] = LRUCache(cache_size)
         self._caching = threading.Lock()
 
     def load(self) -> None:
@@ -62,39 +54,76 @@ class Embedder:
         if missing := {key: text[:_MAX_CHARACTERS] for key, text in pairs if key not in found}:
             for key, row in zip(missing, self._encoder()(list(missing.values())), strict=True):
                 found[key] = row / max(float(np.linalg.norm(row)), 1e-12)
-        self._remember(found)
+            if self._cache.maxsize:
+                with self._caching:
+                    self._cache.update(found)
         return np.stack([found[key] for key in keys], dtype=np.float32)
-
-    def _remember(self, vectors: dict[bytes, Embeddings]) -> None:
-        with self._caching:
-            for key, vector in vectors.items():
-                self._cache[key] = vector
-                self._cache.move_to_end(key)
-            while len(self._cache) > self._cache_size:
-                self._cache.popitem(last=False)
 
     def _encoder(self) -> Encode:
         with self._loading:
             if self._encode is None:
-                if self._gpu and _has_gpu():
-                    self._encode = _stock(self.name, device=None)
-                elif folder := _exported(self.name):
-                    self._encode = _converted(folder)
-                else:
-                    self._encode = _stock(self.name, device="cpu")
+                self._encode = (_in_onnx if self.runtime == "onnx" else _in_torch)(self.name)
             return self._encode
 
 
-def _has_gpu() -> bool:
-    """Asks the driver, because asking PyTorch costs seconds and hundreds of megabytes."""
-    try:
-        return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
-    except OSError:
-        return False
+_shared: dict[tuple[str, Runtime], Embedder] = {}
 
 
-def _stock(name: str, device: str | None) -> Encode:
-    model = sentence_transformer(name, device)
+def embedder_for(settings: Settings) -> Embedder | None:
+    """The process's one embedder for these settings, not yet loaded. None if there is to be none.
+
+    Raises `SetupError` if the settings name a runtime that is not installed.
+    """
+    runtime = _runtime(settings)
+    if runtime is None:
+        return None
+    model = settings.embedding_model
+    return _shared.setdefault((model, runtime), Embedder(model, runtime))
+
+
+def describe_recall(settings: Settings) -> str:
+    """One sentence on what recall will use and, if that is words alone, why."""
+    embedder = embedder_for(settings)
+    if not settings.recall_deadline_ms:
+        return "Recall uses words alone, because recall_deadline_ms is 0."
+    if settings.attention_model:
+        return f"Recall uses words and the attention of {settings.attention_model}."
+    if embedder:
+        return f"Recall uses words and the vectors of {embedder.name} ({embedder.runtime})."
+    if settings.embedding_runtime == "none":
+        return "Recall uses words alone, because embedding_runtime is none."
+    return (
+        "Recall uses words alone, because no embedding runtime is installed: "
+        "install sentence-transformers to recall by meaning too."
+    )
+
+
+def _runtime(settings: Settings) -> Runtime | None:
+    named = settings.embedding_runtime
+    if named == "none":
+        return None
+    if named == "auto":
+        return next((runtime for runtime in _MODULES if not _missing(runtime)), None)
+    if missing := _missing(named):
+        raise SetupError(
+            f"embedding_runtime is {named}, which is not installed: "
+            f"install {', '.join(missing)}, or set embedding_runtime to none."
+        )
+    return named
+
+
+def _missing(runtime: Runtime) -> list[str]:
+    return [module.replace("_", "-") for module in _MODULES[runtime] if not find_spec(module)]
+
+
+def _in_onnx(name: str) -> Encode:
+    from pipeline.models.onnx_cache import cached_model
+
+    return cached_model(name).encode
+
+
+def _in_torch(name: str) -> Encode:
+    model = sentence_transformer(name, device=None)
     # Its tokenizer sets its own padding on every call, which two threads cannot do at once.
     lock = threading.Lock()
 
@@ -103,61 +132,3 @@ def _stock(name: str, device: str | None) -> Encode:
             return np.asarray(model.encode(texts, show_progress_bar=False), dtype=np.float32)
 
     return encode
-
-
-def _converted(folder: Path) -> Encode:
-    try:
-        return OnnxModel(folder).encode
-    except Exception as error:
-        raise SetupError(
-            f"The cached model is damaged: delete {folder} and start again."
-        ) from error
-
-
-def _exported(name: str) -> Path | None:
-    """The converted model's folder, made now if need be. None if the model must run as it is."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    folder = cache / "turnstream" / "models" / _fingerprint(name)
-    try:
-        if not folder.exists():
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder.with_suffix(".lock")):
-                if not folder.exists():
-                    _export(name, folder)
-    except OSError as error:
-        log.warning("%s runs in PyTorch, as it could not be converted: %s", name, error)
-        return None
-    if not (folder / GRAPH).exists():
-        log.warning("%s runs in PyTorch, as it does not convert faithfully: see %s", name, folder)
-        return None
-    return folder
-
-
-def _fingerprint(name: str) -> str:
-    """A folder is converted again when its files change. A name stays as first downloaded."""
-    files = sorted(Path(name).resolve().rglob("*")) if os.path.isdir(name) else []  # noqa: PTH112
-    stamps = [(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
-    digest = hashlib.sha256(repr(stamps or name).encode()).hexdigest()
-    return f"v{_EXPORT_VERSION}-{digest[:16]}"
-
-
-def _export(name: str, folder: Path) -> None:
-    log.info("Preparing %s for this machine, once. This can take a minute.", name)
-    draft = folder.with_suffix(".draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()
-    command = [sys.executable, "-P", "-m", "pipeline.models.export", name, str(draft)]
-    # The child ends when its input closes, so it never outlives this process.
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as child:
-        assert child.stdout
-        said = child.stdout.read().strip()
-        status = child.wait()
-    if status == 0:
-        draft.rename(folder)
-        return
-    shutil.rmtree(draft)
-    if status == os.EX_UNAVAILABLE:
-        raise SetupError(said.splitlines()[-1])
-    raise ChildProcessError(f"the converter ended with status {status}")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.models.embedder import Embedder
-from pipeline.models.summariser import Summariser
+from pipeline.models.summariser import summariser_for
 from pipeline.records.jobs import (
     Job,
     MemoryJob,
@@ -22,22 +22,24 @@ from pipeline.settings import Settings
 
 
 class Enricher:
-    def __init__(self, settings: Settings, embedder: Embedder) -> None:
+    def __init__(self, settings: Settings, embedder: Embedder | None) -> None:
         self._embedder = embedder
-        self._summariser = Summariser(settings, embedder)
+        self.summariser = summariser_for(settings, embedder)
 
     async def do(self, job: Job) -> Result:
         match job:
             case SummaryJob():
-                return await self._summariser.summarise(job)
+                return await self.summariser.summarise(job)
             case MemoryJob():
-                memory = await self._summariser.remember(job)
+                memory = await self.summariser.remember(job)
                 return MemoryResult(job.session_id, job.revision, job.through, memory)
             case VectorJob():
                 return (await self.vectorise([job]))[0]
 
     async def vectorise(self, jobs: Sequence[VectorJob]) -> list[VectorResult]:
-        """All the jobs' texts go through the model as one batch."""
+        """All the jobs' texts go through the model as one batch. No embedder, no results."""
+        if self._embedder is None:
+            return []
         texts = [text for job in jobs for text in job.texts]
         rows = map(as_bytes, await asyncio.to_thread(self._embedder.embed, texts))
         return [
@@ -53,7 +55,7 @@ class Enricher:
         ]
 
     async def close(self) -> None:
-        await self._summariser.close()
+        await self.summariser.close()
 
 
 def as_bytes(vector: NDArray[np.float32]) -> bytes:

@@ -14,8 +14,14 @@ if TYPE_CHECKING:
 @contextmanager
 def loading(kind: str, model: str) -> Iterator[None]:
     """Show downloads and nothing else, and turn a failure into one sentence."""
-    import transformers
-    from huggingface_hub.utils.tqdm import enable_progress_bars
+    try:
+        import torch  # noqa: F401
+        import transformers
+        from huggingface_hub.utils.tqdm import enable_progress_bars
+    except ImportError as error:
+        raise SetupError(
+            f"The {kind} model {model!r} needs {error.name}: install sentence-transformers."
+        ) from error
 
     for library in ("huggingface_hub", "sentence_transformers", "transformers"):
         logging.getLogger(library).setLevel(logging.ERROR)

@@ -3,15 +3,16 @@
 import asyncio
 import logging
 import time
-from typing import Any
+from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from pipeline.models import prompts
-from pipeline.models.claude import Answer, Claude, ClaudeError, CoolingDownError, has_key
+from pipeline.models.claude import Claude, ClaudeError, CoolingDownError, has_key
 from pipeline.models.embedder import Embedder
 from pipeline.models.sentences import clip
-from pipeline.models.textrank import textrank
+from pipeline.models.textrank import term_vectors, textrank
 from pipeline.records.jobs import Line, Memory, MemoryJob, SummaryJob, SummaryResult
 from pipeline.settings import Settings
 
@@ -19,72 +20,133 @@ log = logging.getLogger(__name__)
 
 # Thinking counts against `max_tokens`, and only what is used is billed.
 _THINKING_TOKENS = 4000
+_MEMORY_TOKENS = 2000
 _LONGEST_ENTRY = 80
 
 
-class Summariser:
-    def __init__(self, settings: Settings, embedder: Embedder) -> None:
-        self._embedder = embedder
-        self._claude: Claude | None = None
-        if has_key():
-            self._claude = Claude(
-                settings.summary_model,
-                concurrency=settings.summary_concurrency,
-                deadline_s=settings.summary_deadline_s,
-            )
+class Summariser(Protocol):
+    author: str
+    """A result that names another author came from a fallback."""
+    concurrency: int
+    """How many jobs are worth running at once."""
 
     async def summarise(self, job: SummaryJob) -> SummaryResult:
         """The text is empty if nothing worth keeping has been said yet."""
+
+    async def remember(self, job: MemoryJob) -> Memory: ...
+
+    async def close(self) -> None: ...
+
+
+def summariser_for(settings: Settings, embedder: Embedder | None) -> Summariser:
+    """Keep this off the event loop: with a key it imports the SDK, which takes a second."""
+    extractive = TextRankSummariser(embedder)
+    return FallbackSummariser(ClaudeSummariser(settings), extractive) if has_key() else extractive
+
+
+class TextRankSummariser:
+    """Picks sentences. With no embedder it compares them by their terms."""
+
+    author = "textrank"
+    # More would only fight for the CPU.
+    concurrency = 2
+
+    def __init__(self, embedder: Embedder | None) -> None:
+        self._embed = embedder.embed if embedder else term_vectors
+
+    async def summarise(self, job: SummaryJob) -> SummaryResult:
         started = time.monotonic()
-        answer = await self._ask(job)
-        if self._claude and answer:
-            author, text = self._claude.model, _bounded(answer.text, 2 * job.size)
-        else:
-            author, text = "textrank", await self._extract(job.previous, job.lines, job.size)
-        return SummaryResult(
-            session_id=job.session_id,
-            revision=job.revision,
-            through=job.through,
-            text=text,
-            author=author,
-            seconds=time.monotonic() - started,
-            input_tokens=answer.input_tokens if answer else 0,
-            output_tokens=answer.output_tokens if answer else 0,
-        )
+        text = await self._extract(job.previous, job.lines, job.size)
+        return _result(job, text, self.author, started)
 
     async def remember(self, job: MemoryJob) -> Memory:
-        if answer := await self._ask(job):
-            try:
-                return _checked(msgspec.json.decode(answer.text, type=Memory), job.known)
-            except msgspec.DecodeError:
-                log.warning("Claude's answer did not fit its schema, so TextRank steps in.")
         summary = await self._extract(job.summary, job.lines, prompts.MEMORY_SUMMARY_SIZE)
         return Memory(facts=list(job.pins), summary=summary)
 
     async def close(self) -> None:
-        if self._claude:
-            await self._claude.close()
-
-    async def _ask(self, job: SummaryJob | MemoryJob) -> Answer | None:
-        if self._claude is None:
-            return None
-        schema: dict[str, Any] | None
-        if isinstance(job, SummaryJob):
-            prompt, tokens, schema = prompts.summary_prompt(job), 3 * job.size, None
-        else:
-            prompt, tokens, schema = prompts.memory_prompt(job), 2000, prompts.MEMORY_SCHEMA
-        try:
-            return await self._claude.ask(
-                *prompt, max_tokens=_THINKING_TOKENS + tokens, schema=schema
-            )
-        except CoolingDownError:
-            return None
-        except ClaudeError as error:
-            log.warning("Claude failed (%s), so TextRank steps in.", error)
-            return None
+        pass
 
     async def _extract(self, previous: str, lines: list[Line], size: int) -> str:
-        return await asyncio.to_thread(textrank, previous, lines, size, self._embedder.embed)
+        return await asyncio.to_thread(textrank, previous, lines, size, self._embed)
+
+
+class ClaudeSummariser:
+    """Raises `ClaudeError` if there is no usable answer by the deadline."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.author = settings.summary_model
+        self.concurrency = settings.summary_concurrency
+        self._claude = Claude(
+            self.author, concurrency=self.concurrency, deadline_s=settings.summary_deadline_s
+        )
+
+    async def summarise(self, job: SummaryJob) -> SummaryResult:
+        started = time.monotonic()
+        answer = await self._claude.ask(
+            *prompts.summary_prompt(job), max_tokens=_THINKING_TOKENS + 3 * job.size
+        )
+        result = _result(job, _bounded(answer.text, 2 * job.size), self.author, started)
+        return replace(result, input_tokens=answer.input_tokens, output_tokens=answer.output_tokens)
+
+    async def remember(self, job: MemoryJob) -> Memory:
+        answer = await self._claude.ask(
+            *prompts.memory_prompt(job),
+            max_tokens=_THINKING_TOKENS + _MEMORY_TOKENS,
+            schema=prompts.MEMORY_SCHEMA,
+        )
+        try:
+            return _checked(msgspec.json.decode(answer.text, type=Memory), job.known)
+        except msgspec.DecodeError:
+            raise ClaudeError("the answer did not fit its schema") from None
+
+    async def close(self) -> None:
+        await self._claude.close()
+
+
+class FallbackSummariser:
+    """Gives each job to `preferred`, and to `fallback` if that fails."""
+
+    def __init__(self, preferred: Summariser, fallback: Summariser) -> None:
+        self.author, self.concurrency = preferred.author, preferred.concurrency
+        self._preferred, self._fallback = preferred, fallback
+
+    async def summarise(self, job: SummaryJob) -> SummaryResult:
+        started = time.monotonic()
+        try:
+            return await self._preferred.summarise(job)
+        except ClaudeError as error:
+            _log_failure(error)
+        return replace(await self._fallback.summarise(job), seconds=time.monotonic() - started)
+
+    async def remember(self, job: MemoryJob) -> Memory:
+        try:
+            return await self._preferred.remember(job)
+        except ClaudeError as error:
+            _log_failure(error)
+        return await self._fallback.remember(job)
+
+    async def close(self) -> None:
+        await self._preferred.close()
+        await self._fallback.close()
+
+
+def _log_failure(error: ClaudeError) -> None:
+    # The failures that began a cool-down have been logged.
+    if not isinstance(error, CoolingDownError):
+        log.warning("Claude failed (%s), so TextRank steps in.", error)
+
+
+def _result(job: SummaryJob, text: str, author: str, started: float) -> SummaryResult:
+    return SummaryResult(
+        session_id=job.session_id,
+        revision=job.revision,
+        through=job.through,
+        text=text,
+        author=author,
+        seconds=time.monotonic() - started,
+        input_tokens=0,
+        output_tokens=0,
+    )
 
 
 def _bounded(summary: str, size: int) -> str:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from pipeline.models.sentences import Sentence, carried_over, is_chinese, spoken
 from pipeline.records.jobs import Line
 from pipeline.text.corrections import Correction, is_correction
+from pipeline.text.terms import terms
 
 Embed = Callable[[Sequence[str]], NDArray[np.float32]]
 
@@ -20,6 +22,8 @@ _SHORTLIST = 1.6
 _SAME_MEANING = 0.85
 # Each is compared with every sentence kept. Real talk has a handful.
 _MOST_CORRECTIONS = 200
+# What any two sentences have in common. Without it, a fact that is stated once would rank last.
+_BASE_SIMILARITY = 0.2
 _NUMBER = re.compile(r"\d+")
 _NOT_A_LETTER = re.compile(r"\W+")
 
@@ -58,6 +62,17 @@ def textrank(previous: str, lines: Sequence[Line], size: int, embed: Embed) -> s
         if len(kept) >= count:
             break
     return "\n".join(sentences[index].line for index in sorted(kept))
+
+
+def term_vectors(texts: Sequence[str]) -> NDArray[np.float32]:
+    """An `Embed` that needs no model. Its rows compare only with those of the same call."""
+    of_text = [sorted(set(terms(text))) or [text] for text in texts]
+    columns = {term: i for i, term in enumerate(dict.fromkeys(chain(*of_text)), start=1)}
+    vectors = np.zeros((len(texts), len(columns) + 1), dtype=np.float32)
+    vectors[:, 0] = math.sqrt(_BASE_SIMILARITY)
+    for row, found in zip(vectors, of_text, strict=True):
+        row[[columns[term] for term in found]] = math.sqrt((1 - _BASE_SIMILARITY) / len(found))
+    return vectors
 
 
 def _without_repeats(sentences: list[Sentence]) -> list[Sentence]:

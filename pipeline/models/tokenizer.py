@@ -2,11 +2,13 @@
 
 from functools import cache
 from pathlib import Path
-
-from tokenizers import Tokenizer
+from typing import TYPE_CHECKING
 
 from pipeline.errors import SetupError
 from pipeline.text.tokens import TokenCounter, estimate_tokens
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 
 @cache  # A multilingual tokenizer takes hundreds of megabytes.
@@ -21,7 +23,13 @@ def token_counter(tokenizer: str) -> TokenCounter:
     return lambda text: len(loaded.encode(text, add_special_tokens=False))
 
 
-def _load(name: str) -> Tokenizer:
+def _load(name: str) -> "Tokenizer":
+    try:
+        from tokenizers import Tokenizer
+    except ImportError as error:
+        raise SetupError(
+            f"The tokenizer {name!r} needs a package: install tokenizers, or unset tokenizer."
+        ) from error
     path = Path(name).expanduser()
     try:
         if path.exists():

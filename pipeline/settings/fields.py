@@ -59,6 +59,11 @@ class Settings(BaseSettings):
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         description="A sentence-transformers model's name or folder.",
     )
+    embedding_runtime: Literal["auto", "onnx", "torch", "none"] = Field(
+        "auto",
+        description="Runs the embedding model. `onnx`: as int8 on the CPU. `torch`: as it is, on a "
+        "GPU if there is one. `none`: recall uses words alone. `auto`: the first one installed.",
+    )
     summary_model: str = Field(
         "claude-haiku-5-5", description="Writes summaries when `ANTHROPIC_API_KEY` is set."
     )

@@ -16,7 +16,7 @@ from pipeline.engine.config import engine_config
 from pipeline.engine.scorer import RecallScorer
 from pipeline.errors import InvalidRecord
 from pipeline.kafka.topics import home_partition
-from pipeline.models.embedder import Embedder
+from pipeline.models.embedder import embedder_for
 from pipeline.recall.ranking import RecallSignals
 from pipeline.records.events import NewTurn, Origin
 from pipeline.records.outbound import Context
@@ -44,7 +44,7 @@ class Contexts:
         self._keys, self._redis = Keys(settings.namespace), redis
         self._partitions, self._read_archive = partitions, read_archive
         self._config = engine_config(settings)
-        self._scorer = RecallScorer(settings, Embedder(settings.embedding_model, gpu=False))
+        self._scorer = RecallScorer(settings, embedder_for(settings))
         # One at a time, so that these routes cannot crowd out the worker's own job.
         self._turn = asyncio.Lock()
 

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from pipeline.errors import SetupError
 from pipeline.kafka.consumer import Delivery, Outgoing
 from pipeline.kafka.topics import Topics
-from pipeline.models.claude import has_key
-from pipeline.models.embedder import Embedder
+from pipeline.models.embedder import embedder_for
 from pipeline.models.enricher import Enricher
 from pipeline.records.internal import pack, read_jobs
 from pipeline.records.jobs import Job, Result, SummaryResult, VectorJob
@@ -29,10 +28,9 @@ class EnrichRole(BaseRole):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, [Topics(settings.namespace).jobs])
-        self._embedder = Embedder(settings.embedding_model)
+        self._embedder = embedder_for(settings)
         self._enricher = Enricher(settings, self._embedder)
-        # Jobs that call Claude mostly wait. Those that do not would only fight for the CPU.
-        self._writers = asyncio.Semaphore(settings.summary_concurrency if has_key() else 2)
+        self._writers = asyncio.Semaphore(self._enricher.summariser.concurrency)
         self._embedders = asyncio.Semaphore(1)
         self._working: set[asyncio.Task[None]] = set()
         self._held = 0
@@ -42,7 +40,8 @@ class EnrichRole(BaseRole):
         return super().lag + self._held
 
     async def open(self) -> None:
-        await asyncio.to_thread(self._embedder.load)
+        if self._embedder:
+            await asyncio.to_thread(self._embedder.load)
 
     async def close(self) -> None:
         await self._enricher.close()
@@ -100,8 +99,9 @@ class EnrichRole(BaseRole):
             logger.error("A %s job failed with %s.", kind, type(error).__name__)
             metrics.JOBS.labels(kind, "failed").inc(len(jobs))
             return []
+        author = self._enricher.summariser.author
         for result in results:
-            fell_back = isinstance(result, SummaryResult) and result.author == "textrank"
-            metrics.JOBS.labels(kind, "fallback" if fell_back and has_key() else "done").inc()
+            fell_back = isinstance(result, SummaryResult) and result.author != author
+            metrics.JOBS.labels(kind, "fallback" if fell_back else "done").inc()
             metrics.JOB_SECONDS.labels(kind).observe(time.monotonic() - started)
         return results

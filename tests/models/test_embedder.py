@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pipeline.errors import SetupError
-from pipeline.models import embedder as embedder_module
+from pipeline.models import onnx_cache
 from pipeline.models.embedder import Embedder
 from pipeline.models.hub import sentence_transformer
 from pipeline.models.onnx_model import OnnxModel
@@ -78,7 +78,7 @@ def test_no_texts_give_no_rows(embedder):
 
 
 def test_a_vector_depends_on_neither_its_batch_nor_other_threads(embedder):
-    uncached = Embedder(embedder.name, cache_size=0, gpu=False)
+    uncached = Embedder(embedder.name, cache_size=0)
     texts = [f"Order {n} is {'very ' * (n % 5)}late." for n in range(80)]
     with ThreadPoolExecutor(4) as pool:
         alone = np.concatenate(list(pool.map(lambda text: uncached.embed([text]), texts)))
@@ -90,7 +90,7 @@ def test_recent_texts_are_not_computed_again(embedder, monkeypatch):
     monkeypatch.setattr(
         OnnxModel, "encode", lambda self, texts: computed.extend(texts) or encode(self, texts)
     )
-    small = Embedder(embedder.name, cache_size=2, gpu=False)
+    small = Embedder(embedder.name, cache_size=2)
     first = small.embed(["a", "b", "a"])
     expected = first[0].copy()
     first[:] = 0
@@ -105,7 +105,7 @@ def test_a_later_start_is_quiet_and_needs_no_large_library_or_network(embedder):
 import sys
 import pipeline.models.attention, pipeline.models.summariser
 from pipeline.models.embedder import Embedder
-Embedder({embedder.name!r}, gpu=False).embed(["hello"])
+Embedder({embedder.name!r}).embed(["hello"])
 print(sorted({{"torch", "transformers", "anthropic", "huggingface_hub"}} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -113,27 +113,27 @@ print(sorted({{"torch", "transformers", "anthropic", "huggingface_hub"}} & set(s
 
 
 def test_a_folder_is_converted_once_however_many_start_together(small_model, cache, monkeypatch):
-    exports, export = [], embedder_module._export
-    monkeypatch.setattr(embedder_module, "_export", lambda *args: exports.append(export(*args)))
+    exports, export = [], onnx_cache._export
+    monkeypatch.setattr(onnx_cache, "_export", lambda *args: exports.append(export(*args)))
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda _: Embedder(small_model, gpu=False).embed(TEXTS), range(3)))
+        results = list(pool.map(lambda _: Embedder(small_model).embed(TEXTS), range(3)))
     assert len(exports) == 1
     assert cosines(sentence_transformer(small_model, "cpu"), results[-1]).min() >= 0.99
 
     (graph,) = cache.glob("*/model.onnx")
     graph.write_bytes(b"not a graph")
     with pytest.raises(SetupError, match="damaged: delete"):
-        Embedder(small_model, gpu=False).load()
+        Embedder(small_model).load()
 
 
 def test_a_changed_folder_gets_a_new_conversion(small_model):
-    before = embedder_module._fingerprint(small_model)
+    before = onnx_cache._fingerprint(small_model)
     os.utime(f"{small_model}/model.safetensors", (1, 1))
-    assert embedder_module._fingerprint(small_model) != before
+    assert onnx_cache._fingerprint(small_model) != before
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_model_that_converts_badly_runs_as_it_is(small_model, cache, monkeypatch, caplog):
+def test_a_model_that_converts_badly_is_refused_and_runs_in_torch(small_model, cache, monkeypatch):
     from pipeline.models import export
 
     def export_with_wrong_vectors(name, folder):
@@ -143,23 +143,24 @@ def test_a_model_that_converts_badly_runs_as_it_is(small_model, cache, monkeypat
         monkeypatch.setattr(OnnxModel, "encode", lambda self, texts: encode(self, texts[::-1]))
         export.export(model, folder)
 
-    monkeypatch.setattr(embedder_module, "_export", export_with_wrong_vectors)
-    vectors = Embedder(small_model, gpu=False).embed(TEXTS)
+    monkeypatch.setattr(onnx_cache, "_export", export_with_wrong_vectors)
+    with pytest.raises(SetupError, match=r"faithfully.*set embedding_runtime to torch"):
+        Embedder(small_model).load()
+    vectors = Embedder(small_model, "torch").embed(TEXTS)
     assert cosines(sentence_transformer(small_model, "cpu"), vectors).min() > 0.9999
     (reason,) = cache.glob("*/*")
     assert "cosine" in reason.read_text()
-    assert "runs in PyTorch" in caplog.text
 
 
-def test_a_cache_that_cannot_be_written_costs_only_speed(small_model, cache, caplog):
+def test_a_cache_that_cannot_be_written_is_reported(small_model, cache):
     cache.parent.parent.write_text("a file where the folder should be")
-    assert Embedder(small_model, gpu=False).embed(TEXTS).shape == (len(TEXTS), 16)
-    assert "runs in PyTorch" in caplog.text
+    with pytest.raises(SetupError, match=r"Not a directory.*set embedding_runtime to torch"):
+        Embedder(small_model).load()
 
 
 def test_a_missing_model_is_one_sentence_and_leaves_nothing(cache, monkeypatch, capfd):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with pytest.raises(SetupError, match=r"^The embedding model 'nobody/nothing' could not[^\n]*$"):
-        Embedder("nobody/nothing", gpu=False).load()
+        Embedder("nobody/nothing").load()
     assert not [path for path in cache.iterdir() if path.is_dir()]
     assert capfd.readouterr() == ("", "")

@@ -5,7 +5,7 @@ import pytest
 
 from devtools import anthropic_server as replies
 from pipeline.models.sentences import size_of
-from pipeline.models.summariser import Summariser
+from pipeline.models.summariser import summariser_for
 from pipeline.records.jobs import Line, Memory, MemoryJob, SummaryJob
 from pipeline.settings import Settings
 
@@ -24,14 +24,14 @@ def memory_job():
 
 @pytest.fixture
 async def summariser(api, embedder):
-    summariser = Summariser(Settings(summary_deadline_s=10), embedder)
+    summariser = summariser_for(Settings(summary_deadline_s=10), embedder)
     yield summariser
     await summariser.close()
     assert not api.rejections
 
 
 async def test_without_a_key_textrank_and_the_pins_serve(embedder):
-    summariser = Summariser(Settings(), embedder)
+    summariser = summariser_for(Settings(), embedder)
     result = await summariser.summarise(summary_job())
     assert (result.session_id, result.revision, result.through) == ("s1", 2, 14)
     assert (result.text, result.author, result.input_tokens) == (EXTRACT, "textrank", 0)
@@ -52,7 +52,7 @@ async def test_only_the_good_summary_after_three_bad_answers_is_accepted(api, su
 async def test_a_failure_gives_textrank_and_logs_no_text_or_key(api, embedder, caplog, reply):
     caplog.set_level(logging.DEBUG)
     api.default = lambda _: reply
-    summariser = Summariser(Settings(summary_deadline_s=0.5), embedder)
+    summariser = summariser_for(Settings(summary_deadline_s=0.5), embedder)
     result = await summariser.summarise(summary_job())
     await summariser.close()
     assert (result.text, result.author) == (EXTRACT, "textrank")

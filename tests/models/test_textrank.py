@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.models.sentences import size_of
-from pipeline.models.textrank import textrank
+from pipeline.models.textrank import term_vectors, textrank
 from pipeline.records.jobs import Line
 
 THINGS = ["kettle", "lamp", "sofa", "rug", "desk", "mirror", "blender", "tent", "bicycle", "clock"]
@@ -27,9 +27,10 @@ def small_talk(rounds, start=0):
     )
 
 
-@pytest.fixture(scope="module")
-def summarise(embedder):
-    return lambda lines, previous="", size=200: textrank(previous, lines, size, embedder.embed)
+@pytest.fixture(scope="module", params=["model", "terms"])
+def summarise(embedder, request):
+    embed = embedder.embed if request.param == "model" else term_vectors
+    return lambda lines, previous="", size=200: textrank(previous, lines, size, embed)
 
 
 def test_decisions_are_kept_in_order_and_courtesies_are_not(summarise):

@@ -9,7 +9,7 @@ from pipeline.engine.scorer_pool import ScorerPool
 from pipeline.errors import SetupError
 from pipeline.kafka.consumer import Delivery
 from pipeline.kafka.topics import Topics, ensure_topics
-from pipeline.models.embedder import Embedder
+from pipeline.models.embedder import embedder_for
 from pipeline.settings import Settings
 from pipeline.stores.redis.connection import connect_redis, redis_retrier
 from pipeline.web import metrics
@@ -31,7 +31,7 @@ class SessionsRole(BaseRole):
         super().__init__(settings, [topics.turns, topics.inbox])
         self._config = engine_config(settings)
         self._redis, self._retrier = connect_redis(settings), redis_retrier()
-        embedder = Embedder(settings.embedding_model, cache_size=256, gpu=False)
+        embedder = embedder_for(settings)
         self._scorers = ScorerPool(RecallScorer(settings, embedder), settings.recall_deadline_ms)
         self._owned: dict[int, Partition] = {}
         self._running: list[asyncio.Task[None]] = []
