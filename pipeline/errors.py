@@ -3,6 +3,8 @@
 
 class TurnstreamError(Exception):
     retryable = False
+    # The least wait before a retry, where the server has named one.
+    retry_after_s = 0.0
 
 
 class SetupError(TurnstreamError):

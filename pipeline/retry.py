@@ -1,7 +1,10 @@
 """The one retry loop. Only an error that says it is retryable is tried again."""
 
+import asyncio
 import logging
 import math
+import random
+import sys
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -25,6 +28,15 @@ class RetryPolicy:
     first_delay_s: float
     longest_delay_s: float
     deadline_s: float = math.inf
+    most_attempts: int = sys.maxsize
+    # Up to this share of each delay is taken off at random, so that callers do not retry in step.
+    jitter: float = 0
+
+    def delay_s(self, state: tenacity.RetryCallState) -> float:
+        doubled = tenacity.wait_exponential(self.first_delay_s, self.longest_delay_s)(state)
+        error = state.outcome and state.outcome.exception()
+        asked = error.retry_after_s if isinstance(error, TurnstreamError) else 0
+        return max(doubled * random.uniform(1 - self.jitter, 1), asked)
 
 
 UNTIL_IT_IS_BACK = RetryPolicy(first_delay_s=0.1, longest_delay_s=0.5)
@@ -34,18 +46,41 @@ def is_retryable(error: BaseException) -> bool:
     return isinstance(error, TurnstreamError) and error.retryable
 
 
-async def retry(attempt: Callable[[], Awaitable[T]], policy: RetryPolicy) -> T:
-    """Raises the last error if it is permanent, or if the policy has run out."""
+def is_retryable_status(status: int) -> bool:
+    return status >= 500 or status in (408, 409, 429)
 
-    async def awaited() -> T:
+
+async def retry(
+    attempt: Callable[[], Awaitable[T]],
+    policy: RetryPolicy,
+    *,
+    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+) -> T:
+    """Raises the last error if it is permanent, or if the policy has run out."""
+    started = time.monotonic()
+    # Every batch comes this way, and tenacity costs tens of microseconds even on success.
+    try:
+        return await attempt()
+    except TurnstreamError as error:
+        if not error.retryable:
+            raise
+        unreported = [error]
+
+    async def again() -> T:
+        if unreported:
+            raise unreported.pop()
         return await attempt()
 
     return await tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(is_retryable),
-        wait=tenacity.wait_exponential(policy.first_delay_s, policy.longest_delay_s),
-        stop=tenacity.stop_before_delay(policy.deadline_s),
+        wait=policy.delay_s,
+        stop=tenacity.stop_any(
+            tenacity.stop_before_delay(policy.deadline_s - (time.monotonic() - started)),
+            tenacity.stop_after_attempt(policy.most_attempts),
+        ),
+        sleep=sleep,
         reraise=True,
-    )(awaited)
+    )(again)
 
 
 class Retrier:
