@@ -5,6 +5,7 @@ chat is pinned, and what finding and merging cost.
 """
 
 import argparse
+import asyncio
 import json
 import random
 import time
@@ -30,19 +31,19 @@ def identifiers(conversation: Record) -> set[str]:
     return {entity["value"] for entity in entities if entity["kind"].endswith(KINDS)}
 
 
-def final_request(replay: Replay, session_id: str, turns: list[Record]) -> str:
+async def final_request(replay: Replay, session_id: str, turns: list[Record]) -> str:
     for turn in turns:
         record = {"session_id": session_id, "role": turn["role"], "content": turn["content"]}
-        contexts = replay.feed(json.dumps(record).encode())
-    del replay.sessions[session_id]
+        contexts = await replay.feed(json.dumps(record).encode())
+    await replay.feed(json.dumps({"type": "erase", "session_id": session_id}).encode())
     return msgspec.json.encode(contexts[-1]["request"]).decode()
 
 
-def report_survival(folder: Path, settings: Settings, limit: int | None) -> None:
+async def report_survival(folder: Path, settings: Settings, limit: int | None) -> None:
     chance = random.Random(0)
     kept: Counter[str] = Counter()
     total: Counter[str] = Counter()
-    with Replay(settings) as replay:
+    async with Replay(settings) as replay:
         for language in ("en", "zh"):
             chats = [c for s in load_all(folder, f"recall_{language}_*").values() for c in s]
             for name, conversations in load_all(folder, f"service_{language}_*").items():
@@ -50,7 +51,7 @@ def report_survival(folder: Path, settings: Settings, limit: int | None) -> None
                     chat = chance.choice(chats)["turns"]
                     start = chance.randrange(len(chat) - SMALL_TALK_TURNS)
                     turns = conversation["turns"] + chat[start : start + SMALL_TALK_TURNS]
-                    request = final_request(replay, name, [t for t in turns if t["content"]])
+                    request = await final_request(replay, name, [t for t in turns if t["content"]])
                     for value in identifiers(conversation):
                         for group in (name, f"all {language}"):
                             total[group] += 1
@@ -90,7 +91,7 @@ def main() -> None:
     settings = Settings(budget=arguments.budget, tokenizer=TOKENIZER)
     if not arguments.vectors:
         settings = settings.model_copy(update={"recall_deadline_ms": 0})
-    report_survival(arguments.folder, settings, arguments.limit)
+    asyncio.run(report_survival(arguments.folder, settings, arguments.limit))
     report_cost(arguments.folder)
 
 

@@ -7,6 +7,7 @@ present if the request holds its text verbatim.
 """
 
 import argparse
+import asyncio
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -39,14 +40,23 @@ CITES_CHATS = ("recall_zh_lifebench",)
 def replayed(
     settings: Record, embedder: Embedder, turns: list[Record], questions: list[str], budget: int
 ) -> Iterator[str]:
-    with Replay(Settings(budget=budget, tokenizer=TOKENIZER, **settings), embedder) as replay:
+    chosen = Settings(budget=budget, tokenizer=TOKENIZER, **settings)
+    return iter(asyncio.run(_previews(chosen, embedder, turns, questions)))
+
+
+async def _previews(
+    settings: Settings, embedder: Embedder, turns: list[Record], questions: list[str]
+) -> list[str]:
+    shown = []
+    async with Replay(settings, embedder) as replay:
         for turn in turns:
-            replay.feed(record_of("s", turn))
+            await replay.feed(record_of("s", turn))
         for question in questions:
             preview = {"type": "preview", "session_id": "s", "role": "user", "content": question}
-            (context,) = replay.feed(json.dumps(preview).encode())
-            assert context["tokens"] <= budget
-            yield "\n".join(texts_of(context["request"]))
+            (context,) = await replay.feed(json.dumps(preview).encode())
+            assert context["tokens"] <= settings.budget
+            shown.append("\n".join(texts_of(context["request"])))
+    return shown
 
 
 def methods(embedder: Embedder, attention_model: str) -> dict[str, Method]:

@@ -4,8 +4,10 @@ python -m benchmarks.requests FOLDER [validity | caching]
 """
 
 import argparse
+import asyncio
+import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -27,22 +29,23 @@ SYSTEM_TOKENS = 1500
 WRITE, READ = 1.25, 0.1
 
 
-def due(replay: Replay, conversation: Record) -> Iterator[tuple[int, Context]]:
+async def due(replay: Replay, conversation: Record) -> AsyncIterator[tuple[int, Context]]:
     """Each context that a responder would send, with the number of turns so far."""
     for number, turn in enumerate(conversation["turns"], 1):
-        for context in replay.feed(record_of(conversation["id"], turn)):
+        for context in await replay.feed(record_of(conversation["id"], turn)):
             if context["reply_to"]:
                 yield number, context
-    del replay.sessions[conversation["id"]]
+    await replay.feed(json.dumps({"type": "erase", "session_id": conversation["id"]}).encode())
 
 
-def report_validity(folder: Path, embedder: Embedder, count: Count) -> None:
+async def report_validity(folder: Path, embedder: Embedder, count: Count) -> None:
     conversations = [each for group in load_all(folder, "tools_*").values() for each in group]
     print("| Format | Budget | Requests | Invalid | Over budget |\n|---|---|---|---|---|")
     for shape, budget in product(CHECKS, (500, 1000, 2000, 4000)):
         seen: Counter[str] = Counter()
-        with Replay(Settings(budget=budget, format=shape, tokenizer=TOKENIZER), embedder) as replay:
-            for _, context in (pair for each in conversations for pair in due(replay, each)):
+        settings = Settings(budget=budget, format=shape, tokenizer=TOKENIZER)
+        async with Replay(settings, embedder) as replay:
+            for _, context in [pair for each in conversations async for pair in due(replay, each)]:
                 seen["all"] += 1
                 seen["over"] += sum(map(count, texts_of(context["request"]))) > budget
                 try:
@@ -53,27 +56,27 @@ def report_validity(folder: Path, embedder: Embedder, count: Count) -> None:
         print(row, flush=True)
 
 
-def report_caching(folder: Path, embedder: Embedder, count: Count) -> None:
+async def report_caching(folder: Path, embedder: Embedder, count: Count) -> None:
     conversations = [each for group in load_all(folder, "recall_en_*").values() for each in group]
     print("| Budget | Prefix hits | Cost a turn | Full history, uncached | Cached |")
     print("|---|---|---|---|---|")
     for budget in (2000, 4000):
         sums: Counter[str] = Counter()
-        with Replay(Settings(budget=budget, tokenizer=TOKENIZER), embedder) as replay:
+        async with Replay(Settings(budget=budget, tokenizer=TOKENIZER), embedder) as replay:
             for conversation in conversations:
-                sums.update(_costs(replay, conversation, count))
+                sums.update(await _costs(replay, conversation, count))
         hits = sums["hits"] / (sums["requests"] - len(conversations))
         costs = (sums[key] / sums["requests"] for key in ("ours", "uncached", "cached"))
         print(f"| {budget:,} | {hits:.1%} |", *(f"{cost:,.0f} |" for cost in costs), flush=True)
 
 
-def _costs(replay: Replay, conversation: Record, count: Count) -> Counter[str]:
+async def _costs(replay: Replay, conversation: Record, count: Count) -> Counter[str]:
     """In plain input tokens, if every turn comes before the cache expires."""
     sizes = [count(turn["content"]) for turn in conversation["turns"]]
     sums: Counter[str] = Counter()
     last_prefix: list[tuple[str, str]] = []
     last_history = 0
-    for number, context in due(replay, conversation):
+    async for number, context in due(replay, conversation):
         blocks = [(m["role"], b) for m in context["request"]["messages"] for b in m["content"]]
         marker = max(place for place, (_, block) in enumerate(blocks) if "cache_control" in block)
         shown = [(role, block["text"]) for role, block in blocks]
@@ -101,7 +104,7 @@ def main() -> None:
     args = parser.parse_args()
     embedder = Embedder(Settings().embedding_model, cache_size=200_000)
     for name in [args.report] if args.report else reports:
-        reports[name](args.folder, embedder, cache(token_counter(TOKENIZER)))
+        asyncio.run(reports[name](args.folder, embedder, cache(token_counter(TOKENIZER))))
 
 
 if __name__ == "__main__":

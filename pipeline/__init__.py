@@ -1,1 +1,1 @@
-"""Turnstream. Only `pipeline.client` is public; every other module is internal."""
+"""Turnstream. `pipeline.engine` and `pipeline.client` are public; all else is internal."""

@@ -1,5 +1,7 @@
 """Every error that Turnstream raises on purpose has one root, and says if a retry may succeed."""
 
+import traceback
+
 
 class TurnstreamError(Exception):
     retryable = False
@@ -28,3 +30,8 @@ class UnavailableError(TurnstreamError):
     """A server is down, overloaded or out of reach."""
 
     retryable = True
+
+
+def without_message(error: BaseException) -> str:
+    """An error's type and place, for a log. Its message may quote a conversation."""
+    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from benchmarks.speed.report import markdown, size
-from pipeline.workers.sessions.role import CACHE_SHARE
+from pipeline.engine.cache import CACHE_SHARE
 
 _SESSIONS = 1_000_000
 _SECONDS_PER_TURN = 30

@@ -1,5 +1,7 @@
 """`turnstream replay`."""
 
+import asyncio
+import contextlib
 import sys
 
 import click
@@ -22,26 +24,30 @@ def command(settings: Settings, file: str, session: str | None, vendor: str | No
     and - is standard input. Contexts are printed as JSON Lines. A refused record goes to standard
     error with its line, and makes the exit status 1.
     """
+    records = RecordFile(file, session, vendor)
+    # Unlike `asyncio.run`, this lets Ctrl-C interrupt a read from a pipe or a terminal.
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(_replay(settings, records))
+    if records.refused:
+        sys.exit(1)
+
+
+async def _replay(settings: Settings, records: RecordFile) -> None:
     from pipeline.engine.replay import Replay
 
-    records = RecordFile(file, session, vendor)
     place = ""
 
     def report_dropped(reason: str) -> None:
         print(f"{place}: speech dropped: {reason}", file=sys.stderr)
 
-    with (
-        records.entries(show_progress=sys.stderr.isatty() and not sys.stdout.isatty()) as entries,
-        Replay(settings, on_dropped_speech=report_dropped) as replay,
-    ):
-        for place, _, record in entries:
-            try:
-                _print(replay.feed(record))
-            except InvalidRecord as error:
-                records.refuse(place, error)
-        _print(replay.finish())
-    if records.refused:
-        sys.exit(1)
+    with records.entries(show_progress=sys.stderr.isatty() and not sys.stdout.isatty()) as entries:
+        async with Replay(settings, on_dropped_speech=report_dropped) as replay:
+            for place, _, record in entries:
+                try:
+                    _print(await replay.feed(record))
+                except InvalidRecord as error:
+                    records.refuse(place, error)
+            _print(await replay.finish())
 
 
 def _print(contexts: list[Context]) -> None:

@@ -1,27 +1,20 @@
 """The client itself."""
 
 import asyncio
-import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
-import msgspec
-
-from pipeline.client.answers import answer_records, as_builtins
 from pipeline.client.connection import TurnWriter, following, key_of, require_topics, writing
 from pipeline.client.responder import Responder
 from pipeline.client.waiting import Waiters
-from pipeline.decoding import decode
-from pipeline.errors import InvalidRecord
+from pipeline.engine.records import answer_records, checked, checked_turn
 from pipeline.kafka.topics import Topics
-from pipeline.records.events import Configure, EraseUser, Event, NewTurn
 from pipeline.records.outbound import Context
 from pipeline.settings import Settings
 from pipeline.settings.loading import load_settings
 
 _ASK_AGAIN_S = 5
-_encode = msgspec.json.Encoder(enc_hook=as_builtins).encode
 
 
 class Client:
@@ -60,9 +53,8 @@ class Client:
 
         Raises `InvalidRecord` if the pipeline refuses it, and `TimeoutError` after `timeout_s`.
         """
-        event, value = _checked(turn)
-        if not isinstance(event, NewTurn | Configure) or event.turn_id is None:
-            raise InvalidRecord("only a turn can be waited for", "type")
+        event, value = checked_turn(turn)
+        assert event.turn_id
         record = self._writer.prepare(event.session_id, value)
         async with asyncio.timeout(timeout_s):
             watching = await self._watch()
@@ -124,22 +116,8 @@ class Client:
 
 
 async def _send_together(writer: TurnWriter, records: Iterable[Mapping[str, Any]]) -> None:
-    checked = map(_checked, records)
-    await writer.write([writer.prepare(key_of(event), value) for event, value in checked])
-
-
-def _checked(record: Mapping[str, Any]) -> tuple[Event | EraseUser, bytes]:
-    """A turn with no id gets one, so that sending it again after a failure cannot double it."""
-    try:
-        value = _encode(record)
-    except (TypeError, ValueError, RecursionError) as error:
-        reason = "not Unicode text" if isinstance(error, UnicodeError) else str(error)
-        raise InvalidRecord(reason) from None
-    event = decode(value)
-    if isinstance(event, NewTurn | Configure) and event.turn_id is None and "role" in record:
-        value = _encode({**record, "turn_id": uuid.uuid4().hex})
-        event = decode(value)
-    return event, value
+    read = map(checked, records)
+    await writer.write([writer.prepare(key_of(event), value) for event, value in read])
 
 
 def _failure_of(task: asyncio.Task[None]) -> BaseException | None:

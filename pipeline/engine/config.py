@@ -1,4 +1,4 @@
-"""Makes the core's rules from the settings."""
+"""Makes the core's configuration from the settings."""
 
 import re
 
@@ -8,9 +8,12 @@ from pipeline.session.config import EngineConfig
 from pipeline.settings import Settings
 from pipeline.speech.cleaning.cleaner import Cleaner
 
+_FEWEST_CANDIDATES = 16
+
 
 def engine_config(settings: Settings) -> EngineConfig:
     cleaner = Cleaner(settings.filler_words, settings.protected_words)
+    prunes = settings.attention_model and settings.recall_deadline_ms
     return EngineConfig(
         count=token_counter(settings.tokenizer),
         clean=cleaner.clean if settings.clean_speech else str,
@@ -24,6 +27,8 @@ def engine_config(settings: Settings) -> EngineConfig:
         pin_patterns=tuple(map(re.compile, settings.pin_patterns)),
         recall_turns=settings.recall_turns,
         uses_vectors=settings.recall_deadline_ms > 0 and embedder_for(settings) is not None,
+        embedding_model=settings.embedding_model,
+        attention_candidates=max(_FEWEST_CANDIDATES, 2 * settings.attention_keep) if prunes else 0,
         keeps_memory=settings.memory_days > 0,
         pause_ms=settings.pause_ms,
         interim_timeout_ms=settings.interim_timeout_ms,

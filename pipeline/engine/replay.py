@@ -1,40 +1,36 @@
-"""The core with no servers: records in, contexts out.
+"""The engine on a clock that follows each record's `ts`: records in, contexts out.
 
-    with Replay(Settings(budget=2000)) as replay:
+    async with Replay(Settings(budget=2000)) as replay:
         for record in records:
-            for context in replay.feed(record):
+            for context in await replay.feed(record):
                 ...
-        last_contexts = replay.finish()
+        last_contexts = await replay.finish()
 
-Time comes from each record's `ts`. Jobs finish before a context is built, no deadline applies, and
-idleness closes nothing.
+Jobs finish before the next record, and no deadline applies. The context that a job's result causes
+is not returned, so that a record has one context.
 """
 
-import asyncio
-import dataclasses
+import math
+from collections import deque
 from collections.abc import Callable
-from typing import Self
+from typing import Self, TypeVar
 
-from msgspec.structs import replace
-
-from pipeline.context.build import publish
 from pipeline.decoding import decode
 from pipeline.engine.config import engine_config
-from pipeline.engine.scorer import RecallScorer
-from pipeline.memory.contributions import UserHistory
+from pipeline.engine.driver import Driver
+from pipeline.engine.inputs import Wake
+from pipeline.engine.scorer import RecallScorer, ScorerPool
+from pipeline.engine.step import Outcome
 from pipeline.models.embedder import Embedder, embedder_for
 from pipeline.models.enricher import Enricher
-from pipeline.recall.ranking import RecallSignals
-from pipeline.records.events import Erase, EraseUser, Event, NewTurn, Origin
-from pipeline.records.jobs import Job, Result
+from pipeline.records.events import EraseUser, NewTurn
+from pipeline.records.jobs import Job
 from pipeline.records.outbound import Context
 from pipeline.session import machine
-from pipeline.session.background import request_jobs
-from pipeline.session.state import Changes, Session
 from pipeline.settings import Settings
+from pipeline.stores.in_memory import InMemoryStore
 
-_DAY_S = 86_400
-_NEVER = float("inf")
+T = TypeVar("T")
 
 
 class Replay:
@@ -45,103 +41,78 @@ class Replay:
         on_dropped_speech: Callable[[str], None] = lambda reason: None,
     ) -> None:
         embedder = embedder or embedder_for(settings)
-        self.sessions: dict[str, Session] = {}
-        self._config = dataclasses.replace(engine_config(settings), idle_s=_NEVER)
-        self._memory_s = settings.memory_days * _DAY_S
         self._enricher = Enricher(settings, embedder)
-        self._scorer = RecallScorer(settings, embedder)
+        self._scorers = ScorerPool(RecallScorer(settings, embedder), deadline_ms=None)
+        self._store = InMemoryStore()
+        self.driver = Driver(settings, engine_config(settings), self._store, self._scorers, self)
         self._on_dropped_speech = on_dropped_speech
-        self._runner = asyncio.Runner()
-        self._of_user: dict[str, dict[str, Session]] = {}
-        self._with_timers: dict[str, Session] = {}
-        self._last_results: dict[type[Job], tuple[Job, Result]] = {}
-        self._offset = 0
+        self._jobs: deque[Job] = deque()
+        self._now, self._offset = 0.0, 0
 
-    def __enter__(self) -> Self:
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self._runner.run(self._enricher.close())
-        self._runner.close()
+    async def __aexit__(self, *exception: object) -> None:
+        self._scorers.close()
+        await self._enricher.close()
 
-    def feed(self, record: bytes) -> list[Context]:
+    async def feed(self, record: bytes) -> list[Context]:
         """The contexts of the timers that the record's time passes, then its own.
 
         A refused record raises `InvalidRecord` and changes nothing.
         """
         event = decode(record)
         if isinstance(event, EraseUser):
-            for session in list(self._of_user.get(event.user_id, {}).values()):
-                self._erase(session)
+            await self.driver.take(event)
             return []
-        session = self.sessions.get(event.session_id) or Session(event.session_id, self._config)
-        machine.check(session, event)
+        async with self.driver.reading(event.session_id) as session:
+            machine.check(session, event)
+            time = self._now = session.head.seen_at if event.ts is None else event.ts
         if isinstance(event, NewTurn) and event.preview:
-            return [{**self._apply(session.fork(), event), "preview": True}]
-        self.sessions[session.id] = session
-        if isinstance(event, Erase):
-            self._erase(session)
-            return []
-        contexts = [] if event.ts is None else self._fire_timers(event.ts)
-        context = self._apply(session, event)
-        self._offset += 1
-        if session.head.user_id:
-            by_last_record = self._of_user.setdefault(session.head.user_id, {})
-            by_last_record[session.id] = by_last_record.pop(session.id, session)
-        if machine.next_timer(session) < _NEVER:
-            self._with_timers[session.id] = session
-        return contexts if session.is_erased else [*contexts, context]
-
-    def finish(self) -> list[Context]:
-        """The contexts of the timers that are still running."""
-        return self._fire_timers(machine.END_OF_TIME)
-
-    def _apply(self, session: Session, event: Event) -> Context:
-        head = session.head
-        time = head.seen_at if event.ts is None else event.ts
-        history = UserHistory()
-        if event.user_id and head.user_id is None:
-            others = self._of_user.get(event.user_id, {}).values()
-            given = (other.contribution for other in others if other.contribution)
-            kept = [each for each in given if not each.ended or each.ended > time - self._memory_s]
-            # Sessions with no time stay in the order of their last records.
-            kept.sort(key=lambda each: each.ended)
-            history.contributions = [replace(each, ended=i) for i, each in enumerate(kept)]
-        machine.apply(session, event, Origin(0, self._offset, time), time, history)
-        return self._context(session, time)
-
-    def _context(self, session: Session, time: float) -> Context:
-        while jobs := request_jobs(session, time):
-            for job in jobs:
-                machine.take_result(session, self._do(job))
-        query = self._scorer.query(session)
-        session.head.version = max(session.head.version + 1, int(time * 1e6))
-        context = publish(session, self._scorer.score(query) if query else RecallSignals()).context
-        for reason in session.changes.dropped_speech:
-            self._on_dropped_speech(reason)
-        session.changes = Changes()
-        return context
-
-    def _do(self, job: Job) -> Result:
-        # Every preview of a full session asks for the same jobs.
-        last = self._last_results.get(type(job))
-        if last is None or last[0] != job:
-            last = self._last_results[type(job)] = job, self._runner.run(self._enricher.do(job))
-        return last[1]
-
-    def _fire_timers(self, time: float) -> list[Context]:
+            return [await self.driver.preview(event, self._offset)]
         contexts = []
-        for session in sorted(self._with_timers.values(), key=machine.next_timer):
-            if (timer := machine.next_timer(session)) <= time:
-                machine.pass_time(session, time)
-                contexts.append(self._context(session, timer))
-            if machine.next_timer(session) == _NEVER:
-                del self._with_timers[session.id]
+        while event.ts is not None and (fired := await self._fire_timer(time)):
+            contexts += _contexts_of(fired)
+            await self.finish_jobs()
+        self._now = time
+        contexts += _contexts_of(await self.driver.take(event, self._offset))
+        self._offset += 1
+        await self.finish_jobs()
         return contexts
 
-    def _erase(self, session: Session) -> None:
-        others = self._of_user.get(session.head.user_id or "", {})
-        others.pop(session.id, None)
-        machine.erase(session, 0.0)
-        for other in others.values():
-            machine.forget(other, session.id)
+    async def finish(self) -> list[Context]:
+        """The contexts of the timers that are still running. Nobody is left to do jobs for."""
+        contexts = []
+        while fired := await self._fire_timer(math.inf):
+            contexts += _contexts_of(fired)
+            self._jobs.clear()
+        return contexts
+
+    async def _fire_timer(self, time: float) -> Outcome | None:
+        for wake_at, session_id in await self._store.timers(1):
+            if wake_at <= time + machine.TIMER_MARGIN_S:
+                self._now = wake_at
+                return await self.driver.give(session_id, Wake(wake_at))
+        return None
+
+    # As the driver's host
+
+    def now(self) -> float:
+        return self._now
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        return work()
+
+    def saved(self, session_id: str, outcome: Outcome) -> None:
+        self._jobs += outcome.jobs
+        for reason in outcome.changes.dropped_speech:
+            self._on_dropped_speech(reason)
+
+    async def finish_jobs(self, session_id: str = "") -> None:
+        while self._jobs:
+            job = self._jobs.popleft()
+            await self.driver.give(job.session_id, await self._enricher.do(job))
+
+
+def _contexts_of(outcome: Outcome) -> list[Context]:
+    return [outcome.published.built.context] if outcome.published else []

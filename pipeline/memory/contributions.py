@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.records.jobs import Memory
 
@@ -28,6 +29,13 @@ class UserHistory(Struct):
 
     contributions: list[Contribution] = []
     erased_until: float = 0.0
+
+
+def ended_after(history: UserHistory, time: float) -> UserHistory:
+    """Replayed sessions may have no times. Those never expire, and keep the order given."""
+    kept = (each for each in history.contributions if not each.ended or each.ended > time)
+    ordered = [replace(each, ended=each.ended or place) for place, each in enumerate(kept)]
+    return UserHistory(ordered, history.erased_until)
 
 
 def current_entries(history: UserHistory) -> dict[str, Contribution]:

@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from itertools import islice
 
-import numpy as np
-from numpy.typing import NDArray
-
 from pipeline.models.embedder import Embedder
 from pipeline.models.summariser import summariser_for
+from pipeline.recall.vectors import as_bytes
 from pipeline.records.jobs import (
     Job,
     MemoryJob,
@@ -25,6 +23,12 @@ class Enricher:
     def __init__(self, settings: Settings, embedder: Embedder | None) -> None:
         self._embedder = embedder
         self.summariser = summariser_for(settings, embedder)
+        self._writers = asyncio.Semaphore(self.summariser.concurrency)
+        self._embedders = asyncio.Semaphore(1)
+
+    def slots_for(self, job: Job) -> asyncio.Semaphore:
+        """Bounds how many jobs of its kind are worth running at once."""
+        return self._embedders if isinstance(job, VectorJob) else self._writers
 
     async def do(self, job: Job) -> Result:
         match job:
@@ -56,9 +60,3 @@ class Enricher:
 
     async def close(self) -> None:
         await self.summariser.close()
-
-
-def as_bytes(vector: NDArray[np.float32]) -> bytes:
-    """A quarter of the size. Only the direction matters, so the largest value becomes 127."""
-    scale = 127 / max(float(np.abs(vector).max()), 1e-12)
-    return bytes(np.rint(vector * scale).astype(np.int8))

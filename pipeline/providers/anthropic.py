@@ -18,7 +18,6 @@ from pipeline.records.inbound import ReportedUsage
 
 ReadBody = Callable[[object, str], Body]
 
-_MARKER = {"type": "ephemeral"}
 # A marker finds the last request's cache entry only within 20 blocks of itself.
 _LOOK_BACK = 20
 # Thinking is bound to the history before it, which compaction changes.
@@ -65,7 +64,9 @@ def render_request(system: str, messages: list[Message], recall: str) -> dict[st
         _mark(contents[-3])
     if recall:
         contents[-1].append({"type": "text", "text": recall})
-    prompt = [{"type": "text", "text": system, "cache_control": _MARKER}] if system.strip() else []
+    prompt = [{"type": "text", "text": system}] if system.strip() else []
+    if prompt:
+        _mark(prompt)
     return {
         "system": prompt,
         "messages": [
@@ -92,7 +93,7 @@ def _read_source(kind: str, source: object, field: str, read_body: ReadBody) -> 
 
 
 def _mark(blocks: list[dict[str, Any]]) -> None:
-    blocks[-1]["cache_control"] = _MARKER
+    blocks[-1]["cache_control"] = {"type": "ephemeral"}
 
 
 def _block(part: Part) -> dict[str, Any]:

@@ -41,3 +41,9 @@ class Vectors(Mapping[int, bytes]):
 
 
 NO_VECTORS = Vectors(np.empty(0, np.int64), np.empty((0, 0), np.int8))
+
+
+def as_bytes(vector: NDArray[np.float32]) -> bytes:
+    """A quarter of the size. Only the direction matters, so the largest value becomes 127."""
+    scale = 127 / max(float(np.abs(vector).max()), 1e-12)
+    return bytes(np.rint(vector * scale).astype(np.int8))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.errors import SetupError
@@ -30,6 +31,19 @@ decode_contribution = msgspec.json.Decoder(Contribution).decode
 _decode_vector = msgspec.json.Decoder(bytes).decode
 
 
+class Write(Struct):
+    """What a store must change of one session."""
+
+    session_id: str
+    user_id: str | None
+    cells: Cells
+    # With none, the session is closed and starts to expire.
+    wake_at: float | None
+    # Whether the cells add to some that the store must still have.
+    adds: bool
+    erased_user: str | None = None
+
+
 def changed_cells(session: Session) -> Cells:
     """`head` comes last: a reader that has it has all the cells that it counts on."""
     head, cells = session.head, {}
@@ -50,7 +64,13 @@ def mark_all_changed(session: Session) -> None:
     session.changes.cells.update(f"memory:{source}" for source in session.memory)
 
 
-def load(session_id: str, config: EngineConfig, cells: Mapping[str, bytes]) -> Session:
+def load(
+    session_id: str,
+    config: EngineConfig,
+    cells: Mapping[str, bytes],
+    earlier: Session | None = None,
+) -> Session:
+    """An `earlier` state of the same session may spare it building its index again."""
     session = Session(session_id, config)
     if "head" not in cells:
         return session
@@ -64,7 +84,14 @@ def load(session_id: str, config: EngineConfig, cells: Mapping[str, bytes]) -> S
     _restore_vectors(session, cells)
     if session.head.tokenizer != config.tokenizer and session.turns:
         _count_again(session)
+    elif earlier and _lineage(earlier.head) == _lineage(session.head):
+        session.index = earlier.index
     return session
+
+
+def _lineage(head: Head) -> tuple[object, ...]:
+    """While this stays the same, the turns that have left the window are only added to."""
+    return head.started, head.base, head.revision
 
 
 def _value(session: Session, name: str) -> object:

@@ -23,6 +23,9 @@ class EngineConfig:
     pin_patterns: tuple[re.Pattern[str], ...]
     recall_turns: int
     uses_vectors: bool
+    embedding_model: str
+    # The turns that the attention model reads for a question. 0 if there is none.
+    attention_candidates: int
     keeps_memory: bool
     pause_ms: int
     interim_timeout_ms: int

@@ -26,6 +26,8 @@ from pipeline.turns.turn import Turn
 NO_HISTORY = UserHistory()
 # Later than any timer.
 END_OF_TIME = 1e18
+# Keeps rounding from waking a session just short of its timer.
+TIMER_MARGIN_S = 0.001
 _PROMPT_IDS_KEPT = 8
 
 
@@ -68,9 +70,15 @@ def wake(session: Session, now: float) -> None:
     head = session.head
     if head.started is not None:
         pass_time(session, now - head.skew)
-        if not head.closed and now >= head.seen_at + session.config.idle_s:
+        if is_idle(session, now):
             _close(session)
     session.changes.cells.add("head")
+
+
+def is_idle(session: Session, now: float) -> bool:
+    head = session.head
+    is_open = head.started is not None and not head.closed
+    return is_open and now >= head.seen_at + session.config.idle_s
 
 
 def pass_time(session: Session, record_time: float) -> None:
@@ -96,8 +104,9 @@ def next_wake(session: Session) -> float | None:
     head = session.head
     is_open = head.started is not None and not head.closed
     idle = head.seen_at + session.config.idle_s if is_open else float("inf")
-    # The extra millisecond keeps rounding from waking it just short of its timer.
-    soonest = min(next_timer(session) + head.skew + 0.001, background.next_retry(session), idle)
+    soonest = min(
+        next_timer(session) + head.skew + TIMER_MARGIN_S, background.next_retry(session), idle
+    )
     return None if soonest == float("inf") else soonest
 
 

@@ -1,1 +1,1 @@
-"""Redis and ClickHouse."""
+"""Where state lives: in memory, in Redis and in ClickHouse."""

@@ -3,25 +3,25 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import cast
 
-import msgspec
 from aiohttp import web
 from redis import RedisError
 from redis.asyncio import Redis
 
-from pipeline.context.build import build
-from pipeline.decoding import decode
+from pipeline.context.build import Built
 from pipeline.engine.config import engine_config
-from pipeline.engine.scorer import RecallScorer
+from pipeline.engine.inputs import InboundRecord
+from pipeline.engine.preview import Previewer
+from pipeline.engine.records import checked_preview
+from pipeline.engine.scorer import RecallScorer, ScorerPool
+from pipeline.engine.threads import ComputeThread
 from pipeline.errors import InvalidRecord
 from pipeline.kafka.topics import home_partition
 from pipeline.models.embedder import embedder_for
-from pipeline.recall.ranking import RecallSignals
-from pipeline.records.events import NewTurn, Origin
-from pipeline.records.outbound import Context
+from pipeline.records.events import Origin
 from pipeline.records.parsing import parse_json
-from pipeline.session import machine
 from pipeline.session.cells import Cells, load
 from pipeline.session.state import Session
 from pipeline.settings import Settings
@@ -44,9 +44,10 @@ class Contexts:
         self._keys, self._redis = Keys(settings.namespace), redis
         self._partitions, self._read_archive = partitions, read_archive
         self._config = engine_config(settings)
-        self._scorer = RecallScorer(settings, embedder_for(settings))
-        # One at a time, so that these routes cannot crowd out the worker's own job.
-        self._turn = asyncio.Lock()
+        self._scorers = ScorerPool(RecallScorer(settings, embedder_for(settings)), deadline_ms=None)
+        # One thread, so that these routes cannot crowd out the worker's own job.
+        self._compute = ComputeThread()
+        self._previewer = Previewer(self._scorers, self._compute)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -54,39 +55,47 @@ class Contexts:
             web.post("/v1/sessions/{session_id:[^/]+}/preview", self._preview),
         ]
 
-    async def find(self, session_id: str) -> Session:
+    async def _find(self, session_id: str) -> Session:
         """A copy of the session as it was last saved. Raises the HTTP error if there is none."""
         try:
             async with asyncio.timeout(_STORE_TIMEOUT_S):
                 cells = await self._cells(session_id)
         except (RedisError, OSError):
             raise refusal(web.HTTPServiceUnavailable, "A store is out of reach.") from None
-        async with self._turn:
-            session = await asyncio.to_thread(load, session_id, self._config, cells)
+        session = await self._compute(partial(load, session_id, self._config, cells))
         if "head" not in cells or session.is_erased:
             raise refusal(web.HTTPNotFound, "There is no such session.")
         return session
 
-    async def context_of(self, session: Session) -> Context:
-        def advised() -> Context:
-            query = self._scorer.query(session)
-            return build(session, self._scorer.score(query) if query else RecallSignals()).context
-
-        async with self._turn:
-            return await asyncio.to_thread(advised)
-
-    async def _current(self, request: web.Request) -> web.Response:
-        return json_reply(await self.context_of(await self.find(request.match_info["session_id"])))
-
-    async def _preview(self, request: web.Request) -> web.Response:
-        session_id = request.match_info["session_id"]
+    async def preview(self, session_id: str, turn: object) -> tuple[Built, Session]:
+        """The context that the turn would get, and the session that it would leave."""
         try:
-            turn = _as_turn(session_id, await request.read())
-            session, now = await self.find(session_id), time.time()
-            machine.apply(session, turn, Origin(-1, 0, now), now, machine.NO_HISTORY)
+            if not isinstance(turn, dict):
+                raise InvalidRecord('expected a turn, such as {"content": "Where is my order?"}')
+            event = checked_preview({**turn, "session_id": session_id})
+            session, now = await self._find(session_id), time.time()
+            event.turn_id = event.turn_id or f"preview-{session.head.arrivals}"
+            # From no partition, so that it cannot pass for a repeat.
+            record = InboundRecord(event, Origin(-1, 0, now))
+            return await self._previewer.preview(session, record, now, {})
         except InvalidRecord as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
-        return json_reply({**await self.context_of(session), "preview": True})
+
+    def close(self) -> None:
+        self._scorers.close()
+        self._compute.close()
+
+    async def _current(self, request: web.Request) -> web.Response:
+        session = await self._find(request.match_info["session_id"])
+        return json_reply((await self._previewer.current(session, time.time())).context)
+
+    async def _preview(self, request: web.Request) -> web.Response:
+        try:
+            turn = parse_json(await request.read())
+        except InvalidRecord as error:
+            raise refusal(web.HTTPBadRequest, str(error)) from None
+        built, _ = await self.preview(request.match_info["session_id"], turn)
+        return json_reply(built.context)
 
     async def _cells(self, session_id: str) -> Cells:
         if not self._partitions():
@@ -102,14 +111,3 @@ class Contexts:
             reason = "The session has left Redis: ask a worker of the archive role."
             raise refusal(web.HTTPMisdirectedRequest, reason)
         return {}
-
-
-def _as_turn(session_id: str, body: bytes) -> NewTurn:
-    fields = parse_json(body)
-    if not isinstance(fields, dict):
-        raise InvalidRecord('expected a turn, such as {"content": "Where is my order?"}')
-    named = {"role": "user", **fields, "type": "preview", "session_id": session_id}
-    turn = decode(msgspec.json.encode(named))
-    if not isinstance(turn, NewTurn):
-        raise InvalidRecord("a system prompt cannot be previewed", "role")
-    return turn

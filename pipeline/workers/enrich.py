@@ -30,8 +30,6 @@ class EnrichRole(BaseRole):
         super().__init__(settings, [Topics(settings.namespace).jobs])
         self._embedder = embedder_for(settings)
         self._enricher = Enricher(settings, self._embedder)
-        self._writers = asyncio.Semaphore(self._enricher.summariser.concurrency)
-        self._embedders = asyncio.Semaphore(1)
         self._working: set[asyncio.Task[None]] = set()
         self._held = 0
 
@@ -62,21 +60,21 @@ class EnrichRole(BaseRole):
             if all(isinstance(job, VectorJob) for job in jobs):
                 vectors.append((delivery, jobs))
             else:
-                self._start([(delivery, jobs)], self._writers)
+                self._start([(delivery, jobs)])
         for first in range(0, len(vectors), _VECTOR_JOBS_AT_ONCE):
-            self._start(vectors[first : first + _VECTOR_JOBS_AT_ONCE], self._embedders)
+            self._start(vectors[first : first + _VECTOR_JOBS_AT_ONCE])
 
-    def _start(self, taken: list[tuple[Delivery, list[Job]]], slots: asyncio.Semaphore) -> None:
+    def _start(self, taken: list[tuple[Delivery, list[Job]]]) -> None:
         self._held += len(taken)
-        task = self.spawn(self._finish(taken, slots))
+        task = self.spawn(self._finish(taken))
         self._working.add(task)
         task.add_done_callback(self._working.discard)
 
-    async def _finish(
-        self, taken: list[tuple[Delivery, list[Job]]], slots: asyncio.Semaphore
-    ) -> None:
-        async with slots:
-            results = await self._do([job for _, jobs in taken for job in jobs])
+    async def _finish(self, taken: list[tuple[Delivery, list[Job]]]) -> None:
+        results: Sequence[Result] = []
+        if jobs := [job for _, some in taken for job in some]:
+            async with self._enricher.slots_for(jobs[0]):
+                results = await self._do(jobs)
         inbox = self.topics.inbox
         await self.stream.send([Outgoing(inbox, r.session_id.encode(), pack(r)) for r in results])
         self.stream.ack([delivery for delivery, _ in taken])
@@ -84,8 +82,6 @@ class EnrichRole(BaseRole):
 
     async def _do(self, jobs: list[Job]) -> Sequence[Result]:
         """A job that fails gives no result, and its session asks again later."""
-        if not jobs:
-            return []
         kind, started = _KINDS[type(jobs[0]).__name__], time.monotonic()
         vector_jobs = [job for job in jobs if isinstance(job, VectorJob)]
         try:

@@ -2,8 +2,8 @@
 
 import asyncio
 import gc
-import importlib
 import os
+import pkgutil
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -22,13 +22,19 @@ from pipeline.web.sql import Reader, sql_route
 from pipeline.workers.archive import ArchiveRole
 from pipeline.workers.role import BaseRole
 
+# Imported on use, so that each process loads only its own role's libraries.
+_ROLES = {
+    "sessions": "pipeline.workers.sessions.role:SessionsRole",
+    "enrich": "pipeline.workers.enrich:EnrichRole",
+    "archive": "pipeline.workers.archive:ArchiveRole",
+}
+
 
 async def work(
     settings: Settings, name: str, siblings: dict[str, int], stop: asyncio.Event
 ) -> None:
     """Return once `stop` is set and the role has left its group in good order."""
-    module = importlib.import_module(f"{__package__}.{name}")
-    role: BaseRole = getattr(module, f"{name.title()}Role")(settings)
+    role: BaseRole = pkgutil.resolve_name(_ROLES[name])(settings)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(settings))
         routes = await stack.enter_async_context(_routes(role, listener, siblings))
@@ -66,6 +72,7 @@ async def _routes(
         store = await stack.enter_async_context(connect_redis(settings))
         read_archive = archive.cells_of if archive else None
         contexts = Contexts(settings, store, lambda: role.partitions, read_archive)
+        stack.callback(contexts.close)
         health = Health(settings, role.name, lambda: role.ready, siblings)
         routes: list[web.AbstractRouteDef] = [*health.routes(), *contexts.routes()]
         if archive:

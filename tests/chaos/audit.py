@@ -30,19 +30,26 @@ class Expected:
     dead_letters: int
 
 
-def replayed(settings: Settings) -> Expected:
-    async def accepted() -> list[bytes]:
-        return [each.value async for each in _all_of(settings, Topics(settings.namespace).turns)]
+def replayed(settings: Settings, session_ids: list[str]) -> Expected:
+    return asyncio.run(_replay(settings, session_ids))
 
-    refused = 0
+
+async def _replay(settings: Settings, session_ids: list[str]) -> Expected:
+    accepted = [each.value async for each in _all_of(settings, Topics(settings.namespace).turns)]
+    expected = Expected({}, 0)
     # Summaries and vectors have no say in which turns a session holds.
-    with Replay(settings.model_copy(update={"strategy": "window", "memory_days": 0})) as replay:
-        for record in asyncio.run(accepted()):
+    async with Replay(
+        settings.model_copy(update={"strategy": "window", "memory_days": 0})
+    ) as replay:
+        for record in accepted:
             try:
-                replay.feed(record)
+                await replay.feed(record)
             except InvalidRecord:
-                refused += 1
-    return Expected({name: _said(each) for name, each in replay.sessions.items()}, refused)
+                expected.dead_letters += 1
+        for name in session_ids:
+            async with replay.driver.reading(name) as session:
+                expected.transcripts[name] = _said(session)
+    return expected
 
 
 def unfinished(settings: Settings, session_ids: list[str]) -> list[str]:

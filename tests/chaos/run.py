@@ -62,7 +62,7 @@ def run(
             finally:
                 over.set()
             sending.result()
-        expected = replayed(settings)
+        expected = replayed(settings, traffic.session_ids)
         late = _until_none(lambda: unfinished(settings, traffic.session_ids), _SETTLE_S)
         wrong = _until_none(lambda: differences(settings, expected), _ARCHIVE_SETTLE_S)
         site.wait_until_ready()

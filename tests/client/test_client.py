@@ -5,7 +5,7 @@ from anthropic.types import Message
 
 from devtools.provider_rules import check_anthropic, check_openai
 from pipeline.client import Client, InvalidRecord, SetupError, SpeechAdapter
-from pipeline.client.answers import answer_records
+from pipeline.engine.records import answer_records
 from pipeline.kafka.topics import ensure_topics
 from tests.support.servers import eventually, free_port
 

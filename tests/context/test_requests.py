@@ -20,7 +20,7 @@ under_every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_call_and_its_results_stay_or_go_together_wherever_the_budget_ends(format, strategy):
     kept = set()
     for budget in range(100, 420, 20):
-        chat = Chat(format=format, strategy=strategy, budget=budget, builds=False)
+        chat = Chat(format=format, strategy=strategy, budget=budget)
         chat.user("Look both up.")
         chat.call("c1", "c2")
         chat.result("c1", content="alpha " * 40)

@@ -89,13 +89,14 @@ def test_a_repeated_system_turn_does_not_undo_a_later_one():
 
 def test_a_long_session_is_compacted_and_a_preview_of_it_changes_nothing():
     opening = user("My order is QX-70418, a walnut desk.", "t1", ts=NOON, name="Ann")
-    records = [opening, bot("Noted."), *small_talk(11)]
+    records = [opening, bot("Noted."), *small_talk(12)]
     question = user("What wood was the desk made of?", "last")
     plain = replay(*records, question)
     *before, first, second, last = replay(*records, *[question | {"type": "preview"}] * 2, question)
     assert [*before, last] == plain
     assert first == second == last | {"preview": True}
-    assert before[-1]["summary"] == "" and last["summary"]
+    # As in production, the turn that sets off a compaction does not wait for its summary.
+    assert [bool(context["summary"]) for context in plain[-3:]] == [False, True, True]
     assert (last["pinned"][0]["value"], last["degraded"]) == ("QX-70418", [])
     assert "t1" in last["recalled"]
     recall = last["request"]["messages"][-1]["content"][-1]["text"]
@@ -153,9 +154,11 @@ def visits(*between, days=1):
     return said(replay(first, *between, second)[-1])
 
 
-def test_memory_comes_from_an_end_and_not_from_idleness_and_it_expires():
-    assert "QX-70418" in visits({"type": "end"})
-    assert "QX-70418" not in visits()
+def test_memory_comes_from_an_end_or_from_idleness_and_it_expires():
+    assert "QX-70418" in visits({"type": "end"}, days=0.01)
+    assert "Last session: User: My order number is QX-70418." in visits()
+    assert "QX-70418" not in visits(days=0.01)
+    assert "QX-70418" not in visits(days=31)
     assert "QX-70418" not in visits({"type": "end"}, days=31)
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from pipeline.kafka.topics import home_partition
 from pipeline.session import machine
-from pipeline.stores.redis.checkpoints import Checkpoints, FencedError, Write
+from pipeline.session.cells import Write
+from pipeline.stores.redis.checkpoints import Checkpoints, FencedError
 from pipeline.stores.redis.connection import redis_retrier
 from pipeline.workers.sessions import partition
 from tests.support.rig import rounds, text_of, turn

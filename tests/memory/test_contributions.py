@@ -81,7 +81,7 @@ def test_erasing_a_session_takes_its_facts_out_of_a_live_one():
     chat = visit(after_saying("my order number is QX-70418"))
     chat.user("hello again")
     machine.forget(chat.session, "s0")
-    chat.settle()
+    chat.give()
     assert "QX-70418" not in chat.request_text
     assert b"QX-70418" not in b"".join(chat.store.values())
 

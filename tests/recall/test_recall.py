@@ -1,5 +1,7 @@
 """What has left the window comes back when it matters, and only then."""
 
+import asyncio
+import contextlib
 import json
 
 import pytest
@@ -161,12 +163,12 @@ def test_text_cannot_close_or_open_the_markup_around_it(tag):
 class Replayed:
     """The real summariser and models."""
 
-    def __init__(self, replay):
-        self.replay = replay
+    def __init__(self, runner, replay):
+        self._runner, self._replay = runner, replay
 
     def send(self, role, content, **fields):
         record = {"session_id": "s", "role": role, "content": content, **fields}
-        return as_object(self.replay.feed(json.dumps(record).encode())[-1])
+        return as_object(self._runner.run(self._replay.feed(json.dumps(record).encode()))[-1])
 
     def user(self, content, **fields):
         return self.send("user", content, **fields)
@@ -175,28 +177,32 @@ class Replayed:
         return self.send("assistant", content, **fields)
 
 
+@contextlib.contextmanager
+def replayed(**settings):
+    with asyncio.Runner() as runner:
+        replay = Replay(Settings(**settings))
+        yield Replayed(runner, replay)
+        runner.run(replay.__aexit__())
+
+
 @pytest.mark.parametrize(("deadline_ms", "found"), [(60, True), (0, False)])
-def test_vectors_find_a_turn_that_shares_no_word(embedder, deadline_ms, found):
-    with Replay(Settings(budget=600, recall_deadline_ms=deadline_ms), embedder) as replay:
-        chat = Replayed(replay)
+def test_vectors_find_a_turn_that_shares_no_word(deadline_ms, found):
+    with replayed(budget=600, recall_deadline_ms=deadline_ms) as chat:
         chat.user("My daughter is allergic to peanuts.", turn_id="fact")
         chatter(chat)
         assert ("fact" in chat.user("我女儿对什么过敏？", type="preview").recalled) == found
 
 
 def test_attention_keeps_its_top_turns_in_time_order(embedder):
-    settings = Settings(attention_model=embedder.name, attention_keep=2)
-    with Replay(settings, embedder) as replay:
-        chat = Replayed(replay)
+    with replayed(attention_model=embedder.name, attention_keep=2) as chat:
         chatter(chat)
         recalled = chat.user("Was the violin better than the canoe?").recalled
-        positions = [replay.sessions["s"].positions[turn_id] for turn_id in recalled]
-    assert len(positions) == 2 and positions == sorted(positions)
+    offsets = [int(turn_id.removeprefix("0-")) for turn_id in recalled]
+    assert len(offsets) == 2 and offsets == sorted(offsets)
 
 
-def test_a_summary_sent_back_as_a_turn_does_not_grow(embedder):
-    with Replay(Settings(), embedder) as replay:
-        chat = Replayed(replay)
+def test_a_summary_sent_back_as_a_turn_does_not_grow():
+    with replayed() as chat:
         chat.user("My order is QX-70418 and I prefer morning deliveries.")
         chatter(chat)
         sizes = []

@@ -73,7 +73,7 @@ def test_a_change_of_tokenizer_prices_the_turns_again():
 
 
 def long_chat(**config):
-    return Chat(dimensions=DIMENSIONS, builds=False, **config)
+    return Chat(dimensions=DIMENSIONS, **config)
 
 
 def talk(chat, turns):

@@ -59,7 +59,7 @@ def test_a_refused_record_changes_nothing(chat, fields, field):
     before = dict(chat.store)
     with pytest.raises(InvalidRecord) as refusal:
         chat.send(**fields)
-    chat.settle()
+    chat.give()
     assert (refusal.value.field, chat.store) == (field, before)
 
 

@@ -1,4 +1,4 @@
-"""Drives one session as a worker would, with a dictionary for Redis and jobs done on the spot."""
+"""Drives one session through the step, with a dictionary for Redis and jobs done on the spot."""
 
 import dataclasses
 import json
@@ -7,7 +7,10 @@ from types import SimpleNamespace
 
 from pipeline.context.build import build
 from pipeline.decoding import decode
+from pipeline.engine.cache import CachedSession
 from pipeline.engine.config import engine_config
+from pipeline.engine.inputs import InboundRecord, Wake
+from pipeline.engine.step import BatchContext, step
 from pipeline.records.events import Origin
 from pipeline.records.jobs import (
     Memory,
@@ -18,8 +21,7 @@ from pipeline.records.jobs import (
     VectorResult,
 )
 from pipeline.session import cells, machine
-from pipeline.session.background import request_jobs
-from pipeline.session.state import Changes, Session
+from pipeline.session.state import Session
 from pipeline.settings import Settings
 
 START = 1_800_000_000.0
@@ -46,21 +48,18 @@ def as_object(context):
 
 
 class Chat:
-    """Without `builds`, no context is built until one is asked for."""
-
     def __init__(
         self,
         session_id="s",
         *,
         history=machine.NO_HISTORY,
         slow_jobs=False,
-        builds=True,
         dimensions=2,
         **config,
     ):
         self.session = Session(session_id, dataclasses.replace(CONFIG, **config))
         self.history, self.slow_jobs = history, slow_jobs
-        self.builds, self.dimensions, self.bytes_written = builds, dimensions, 0
+        self.dimensions, self.bytes_written = dimensions, 0
         self.now = START
         self.offsets = Counter()
         self.store, self.jobs, self.dropped = {}, [], []
@@ -75,8 +74,7 @@ class Chat:
 
     def deliver(self, record):
         value, origin = record
-        machine.apply(self.session, decode(value), origin, self.now, self.history)
-        return self.settle()
+        return self.give(InboundRecord(decode(value), origin))
 
     def send(self, **fields):
         return self.deliver(self.record(**fields))
@@ -112,30 +110,21 @@ class Chat:
         end = self.now + seconds
         while (wake := machine.next_wake(self.session)) is not None and wake <= end:
             self.now = max(self.now, wake)
-            machine.wake(self.session, self.now)
-            self.settle()
+            self.give(Wake(self.now))
             assert machine.next_wake(self.session) != wake, "a timer fired and stayed set"
         self.now = end
         return self.context
 
     def finish(self, job):
-        machine.take_result(self.session, result_of(job, self.dimensions))
-        return self.settle()
+        return self.give(result_of(job, self.dimensions))
 
-    def settle(self):
-        while jobs := request_jobs(self.session, self.now):
-            if self.slow_jobs:
-                self.jobs += jobs
-                break
-            for job in jobs:
-                machine.take_result(self.session, result_of(job, self.dimensions))
-        self._save()
-        if not self.builds:
-            return None
-        context = self.context
-        if context.reply_to and self.asked[-1:] != [context.reply_to]:
-            self.asked.append(context.reply_to)
-        return context
+    def give(self, *inputs):
+        """The context once the inputs, and unless they are slow the jobs, have been taken in."""
+        outcome = self._step(inputs)
+        while outcome.jobs and not self.slow_jobs:
+            outcome = self._step([result_of(job, self.dimensions) for job in outcome.jobs])
+        self.jobs += outcome.jobs
+        return as_object(outcome.published.built.context) if outcome.published else self.context
 
     def loaded(self):
         return cells.load(self.session.id, self.session.config, self.store)
@@ -160,15 +149,26 @@ class Chat:
     def summary_jobs(self):
         return [job for job in self.jobs if isinstance(job, SummaryJob)]
 
-    def _save(self):
-        changes = self.session.changes
-        if changes.erased:
+    def _step(self, inputs):
+        named = (each.event.user_id for each in inputs if isinstance(each, InboundRecord))
+        users = dict.fromkeys(named, self.history)
+        cached = CachedSession(self.session, is_saved=bool(self.store))
+        outcome = step(cached, inputs, BatchContext(self.now, users, lambda: False))
+        for _, error in outcome.refused:
+            raise error
+        self._save(outcome.write)
+        self.dropped += outcome.changes.dropped_speech
+        reply_to = outcome.published and outcome.published.built.context["reply_to"]
+        if reply_to and self.asked[-1:] != [reply_to]:
+            self.asked.append(reply_to)
+        return outcome
+
+    def _save(self, write):
+        if not write.adds:
             self.store.clear()
-        for name, value in cells.changed_cells(self.session).items():
+        for name, value in write.cells.items():
             self.bytes_written += len(name) + len(value)
             if value == cells.GONE:
                 self.store.pop(name, None)
             else:
                 self.store[name] = value
-        self.dropped += changes.dropped_speech
-        self.session.changes = Changes()

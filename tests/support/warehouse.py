@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from pipeline.decoding import decode
 from pipeline.engine.config import engine_config
-from pipeline.engine.scorer import RecallScorer
+from pipeline.engine.inputs import InboundRecord
+from pipeline.engine.step import BatchContext, step
 from pipeline.errors import InvalidRecord
 from pipeline.records.events import Origin
 from pipeline.records.internal import AgreementRow, Erased, Refused, pack, read_log
@@ -18,10 +19,9 @@ from pipeline.session.state import Session
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.archive import Archive
 from pipeline.stores.clickhouse.queries import Queries
-from pipeline.workers.sessions.advance import advance
-from pipeline.workers.sessions.effects import BatchContext
-from pipeline.workers.sessions.held import CachedSession
-from pipeline.workers.sessions.intake import InboundRecord, Input, dead_letter
+from pipeline.workers.sessions.effects import effects_of
+from pipeline.workers.sessions.intake import dead_letter
+from pipeline.workers.sessions.owned import OwnedSession
 from tests.support.chat import result_of
 from tests.support.clickhouse_server import database_on_test_server
 
@@ -38,15 +38,15 @@ class Log:
         self.history_tokens = {}
         self.latency_s = 0.01
         self.stalled = set()
-        self._config, self._scorer = engine_config(_SETTINGS), RecallScorer(_SETTINGS, None)
-        self._held, self._offset, self._summaries = {}, 0, Counter()
+        self._config = engine_config(_SETTINGS)
+        self._owned, self._offset, self._summaries = {}, 0, Counter()
 
     def send(self, session_id, **fields):
         self.now, self._offset = self.now + 1, self._offset + 1
         record = json.dumps({"session_id": session_id, **fields}, ensure_ascii=False).encode()
         origin = Origin(0, self._offset, self.now - self.latency_s)
         try:
-            self._advance(session_id, InboundRecord(decode(record), origin, record))
+            self._step(session_id, InboundRecord(decode(record), origin, record))
         except InvalidRecord as error:
             self.entries.append(Refused(dead_letter("chat.turns", origin, None, record, error)))
 
@@ -66,25 +66,26 @@ class Log:
         return next(each for each in self.contexts[session_id] if each["reply_to"] == turn_id)
 
     def turns(self, session_id):
-        return self._held[session_id].session.turns
+        return self._owned[session_id].session.turns
 
     @property
     def refusals(self):
         return [each.letter for each in self.entries if isinstance(each, Refused)]
 
-    def _advance(self, session_id, cause):
-        held = self._held.setdefault(session_id, CachedSession(Session(session_id, self._config)))
-        given = BatchContext(self.now, "chat.turns", {}, self._scorer, lambda: False, 1.0)
-        effects = advance(held, [Input(cause)], given)
-        self.entries += [*effects.entries, *map(Refused, effects.refused)]
-        if effects.published:
-            context = json.loads(effects.published.record)
+    def _step(self, session_id, given):
+        owned = self._owned.setdefault(session_id, OwnedSession(Session(session_id, self._config)))
+        outcome = step(owned, [given], BatchContext(self.now, {}, lambda: False))
+        self.entries += effects_of(owned, outcome, self.now).entries
+        for _, error in outcome.refused:
+            raise error
+        if outcome.published:
+            context = outcome.published.built.context
             self.contexts.setdefault(session_id, []).append(context)
             if context["reply_to"]:
-                tokens = sum(turn.tokens for turn in held.session.turns) * held.session.scale
+                tokens = sum(turn.tokens for turn in owned.session.turns) * owned.session.scale
                 self.history_tokens.setdefault((session_id, context["reply_to"]), round(tokens))
-        for job in () if session_id in self.stalled else effects.jobs:
-            self._advance(session_id, self._result(job))
+        for job in () if session_id in self.stalled else outcome.jobs:
+            self._step(session_id, self._result(job))
 
     def _result(self, job):
         if not isinstance(job, SummaryJob):

@@ -6,20 +6,19 @@ Redis still has the caller's last checkpoint (its number). So no lock is needed,
 
 import time
 from collections.abc import Iterable, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct
 from redis.asyncio import Redis
 
 from pipeline.retry import Retrier
-from pipeline.session.cells import GONE, Cells
+from pipeline.session.cells import Cells, Write
 from pipeline.settings import Settings
+from pipeline.stores.redis.cells import as_cells, write_commands
 from pipeline.stores.redis.keys import DAY_S, Keys
-from pipeline.stores.redis.users import Command, erasure_commands, index_commands, memory_commands
+from pipeline.stores.redis.users import Command, erasure_commands
 
-_FIELDS_PER_COMMAND = 500
 _TIMERS_AT_ONCE = 200
 
 # Epochs are microseconds, which Lua's numbers hold exactly but would print rounded.
@@ -74,17 +73,6 @@ class Stored(NamedTuple):
     known: bool
 
 
-class Write(Struct):
-    session_id: str
-    user_id: str | None
-    cells: Cells
-    # With none, the session is closed and starts to expire.
-    wake_at: float | None
-    # Whether the cells add to some that Redis must still have.
-    adds: bool
-    erased_user: str | None = None
-
-
 class Checkpoints:
     def __init__(self, redis: Redis, retrier: Retrier, settings: Settings, number: int) -> None:
         self.next_timer = float("inf")
@@ -102,7 +90,7 @@ class Checkpoints:
     async def claim(self) -> dict[str, bytes]:
         """Fence every earlier owner, and return the fields that the last one left."""
         reply = await self._retrier(lambda: self._claim([self._state], [time.time_ns() // 1000]))
-        state = _as_cells(reply)
+        state = as_cells(reply)
         self._epoch, self._number = state["epoch"].decode(), int(state["number"])
         return state
 
@@ -119,7 +107,8 @@ class Checkpoints:
         commands: list[Command] = []
         now = time.time()
         for write in writes:
-            self._add_commands(commands, write, now)
+            commands += write_commands(self._keys, self._settings, self._partition, write, now)
+            commands += self._marker_commands(write, now)
         for user_id, until in erased_users:
             commands += erasure_commands(self._keys, user_id, until)
         commands += [["UNLINK", self._keys.staged(self._partition, each)] for each in unstaged]
@@ -132,7 +121,7 @@ class Checkpoints:
         await self._checkpoint(self._number + 1, needed, commands)
 
     async def audit(self) -> None:
-        """Check the claim and the data, and learn of timers that a census has added."""
+        """Check the claim and the data, and learn of timers that an index rebuild has added."""
         await self._checkpoint(self._number, [], [])
 
     async def outboxes(self) -> list[bytes]:
@@ -148,11 +137,11 @@ class Checkpoints:
         ]
         replies = await self._guarded(self._read, commands)
         pairs = zip(replies[1::3], replies[2::3], strict=True)
-        return [Stored(_as_cells(cells), bool(seen)) for cells, seen in pairs]
+        return [Stored(as_cells(cells), bool(seen)) for cells, seen in pairs]
 
     async def staged(self, session_ids: Sequence[str]) -> list[Cells]:
         commands = [["HGETALL", self._keys.staged(self._partition, each)] for each in session_ids]
-        return [_as_cells(reply) for reply in await self._guarded(self._read, commands)]
+        return [as_cells(reply) for reply in await self._guarded(self._read, commands)]
 
     async def due(self, clock: float) -> list[str]:
         command = ["ZRANGEBYSCORE", self._timers, "-inf", repr(clock)]
@@ -171,36 +160,15 @@ class Checkpoints:
     def _session(self, session_id: str) -> str:
         return self._keys.session(self._partition, session_id)
 
-    def _add_commands(self, commands: list[Command], write: Write, now: float) -> None:
-        session_id, settings = write.session_id, self._settings
-        key = self._session(session_id)
-        place = self._keys, settings, self._partition, session_id
-        if not write.adds:
-            commands.append(["UNLINK", key])
-        if write.erased_user:
-            member = f"{self._partition}:{session_id}"
-            commands.append(["UNLINK", self._keys.contribution(self._partition, session_id)])
-            commands.append(["ZREM", self._keys.sessions_of(write.erased_user), member])
-        cells = iter(write.cells.items())
-        while some := list(islice(cells, _FIELDS_PER_COMMAND)):
-            if kept := [x for name, cell in some if cell != GONE for x in (name, cell.decode())]:
-                commands.append(["HSET", key, *kept])
-            if gone := [name for name, cell in some if cell == GONE]:
-                commands.append(["HDEL", key, *gone])
-        if write.user_id and "user" in write.cells:
-            commands += index_commands(*place, write.user_id, now)
-        if write.user_id and "contribution" in write.cells:
-            commands += memory_commands(*place, write.user_id, write.cells["contribution"], now)
+    def _marker_commands(self, write: Write, now: float) -> list[Command]:
+        """A marker outlives its session, and says that ClickHouse may know it."""
+        settings, commands = self._settings, []
         if write.cells and (write.wake_at is None or not write.adds):
-            commands.append(["ZADD", self._known, repr(now), session_id])
-        if write.wake_at is not None:
-            commands.append(["ZADD", self._timers, repr(write.wake_at), session_id])
-            return
-        commands.append(["ZREM", self._timers, session_id])
-        commands.append(["EXPIRE", key, str(settings.redis_ttl_s)])
-        if settings.retention_days:
+            commands.append(["ZADD", self._known, repr(now), write.session_id])
+        if write.wake_at is None and settings.retention_days:
             forgotten = now - (settings.retention_days + 1) * DAY_S - settings.redis_ttl_s
             commands.append(["ZREMRANGEBYSCORE", self._known, "-inf", repr(forgotten)])
+        return commands
 
     async def _checkpoint(self, number: int, needed: list[str], commands: list[Command]) -> None:
         reply = await self._guarded(self._save, [needed, commands, self._timers], number)
@@ -217,7 +185,3 @@ class Checkpoints:
         if verdict == b"lost":
             raise DataLostError
         return list(rest)
-
-
-def _as_cells(reply: list[bytes]) -> Cells:
-    return dict(zip(map(bytes.decode, reply[::2]), reply[1::2], strict=True))

@@ -35,6 +35,10 @@ class Keys:
         """A hash of cells, read back from ClickHouse."""
         return f"{self.root}:{partition}:staged:{session_id}"
 
+    def reservation(self, partition: int, session_id: str) -> str:
+        """The Engine that writes the session next, having lost several races for it."""
+        return f"{self.root}:{partition}:reservation:{session_id}"
+
     def contribution(self, partition: int, session_id: str) -> str:
         """A hash with one field, the user's id: what the session adds to that user's memory."""
         return f"{self.root}:{partition}:memory:{session_id}"

@@ -53,7 +53,8 @@ def index_commands(
     keys: Keys, settings: Settings, partition: int, session_id: str, user_id: str, written: float
 ) -> list[Command]:
     key = keys.sessions_of(user_id)
-    lifetime = max(settings.memory_days * DAY_S, ERASURE_MEMORY_S)
+    stored_s = int(settings.idle_s) + settings.redis_ttl_s
+    lifetime = max(settings.memory_days * DAY_S, stored_s, ERASURE_MEMORY_S)
     return [
         ["ZADD", key, "GT", repr(written), f"{partition}:{session_id}"],
         ["ZREMRANGEBYSCORE", key, "-inf", repr(time.time() - lifetime)],

@@ -1,20 +1,12 @@
 """Serves the page, its files and its data."""
 
-import asyncio
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
 from aiohttp import web
 
-from pipeline.context.build import build
-from pipeline.decoding import decode
-from pipeline.errors import InvalidRecord
+from pipeline.context.build import Built
 from pipeline.pins.pin import pin_line
-from pipeline.records.events import NewTurn, Origin
-from pipeline.records.outbound import Context
-from pipeline.session import machine
 from pipeline.session.state import Session
 from pipeline.stores.clickhouse.queries import Queries
 from pipeline.turns.tokens import total_tokens
@@ -77,36 +69,17 @@ class Inspector:
     async def _preview(self, request: web.Request) -> web.Response:
         """The body is the question, as plain text."""
         session_id, question = _session_id(request), (await request.read()).decode(errors="replace")
-        session, now = await self._contexts.find(session_id), time.time()
-        try:
-            turn = _as_turn(session_id, question)
-            machine.apply(session, turn, Origin(-1, 0, now), now, machine.NO_HISTORY)
-        except InvalidRecord as error:
-            raise refusal(web.HTTPBadRequest, str(error)) from None
-        context = await self._contexts.context_of(session)
-        seen = await asyncio.to_thread(_seen_in, session, context, question)
+        built, session = await self._contexts.preview(session_id, {"content": question})
+        seen = _seen_in(session, built, question)
         found = await self._reader.ask(lambda queries: history.explained(queries, session_id, seen))
-        return json_reply({**found, "request": context["request"]})
+        return json_reply({**found, "request": built.context["request"]})
 
     async def _answer(self, question: Callable[[Queries], object]) -> web.Response:
         return json_reply(await self._reader.ask(question))
 
 
-def _as_turn(session_id: str, question: str) -> NewTurn:
-    """Decoded like any record, so that a question is held to the same limits."""
-    record = {"type": "preview", "session_id": session_id, "role": "user", "content": question}
-    turn = decode(msgspec.json.encode(record))
-    assert isinstance(turn, NewTurn), "a user's preview is always a turn"
-    return turn
-
-
-def _seen_in(session: Session, context: Context, question: str) -> Seen:
-    # The ranking model changes only what is recalled, so a plain build has the rest right.
-    built = build(session)
-    parts = [*built.notes.costs, total_tokens(built.turns)]
-    recall_tokens = (
-        round(context["tokens"] / session.scale) - sum(parts) if context["recalled"] else 0
-    )
+def _seen_in(session: Session, built: Built, question: str) -> Seen:
+    context = built.context
     return Seen(
         version=context["version"],
         strategy=session.strategy,
@@ -114,7 +87,7 @@ def _seen_in(session: Session, context: Context, question: str) -> Seen:
         tokens=context["tokens"],
         history_tokens=round(session.head.history_tokens * session.scale),
         history_turns=session.head.count,
-        parts=[*parts, recall_tokens],
+        parts=[*built.notes.costs, total_tokens(built.turns), built.recall_tokens],
         turn_ids=[turn.id for turn in built.turns],
         recalled=context["recalled"],
         pinned=[pin_line(pin) for pin in built.notes.pins],

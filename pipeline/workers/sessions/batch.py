@@ -1,15 +1,18 @@
 """Works out all that one batch of a partition changes. It reads Redis, and writes nothing."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
-from typing import TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from redis.asyncio import Redis
 
-from pipeline.engine.scorer_pool import ScorerPool
+from pipeline.engine.cache import SessionCache
+from pipeline.engine.inputs import InboundRecord, SessionInput
+from pipeline.engine.scorer import ScorerPool
+from pipeline.engine.step import BatchContext, step, step_together
 from pipeline.errors import SetupError
 from pipeline.kafka.consumer import Stream
 from pipeline.kafka.topics import Topics
@@ -21,12 +24,13 @@ from pipeline.settings import Settings
 from pipeline.stores.redis.checkpoints import Checkpoints, Stored
 from pipeline.stores.redis.users import user_histories
 from pipeline.web.metrics import LOADS
-from pipeline.workers.sessions.advance import advance_around_faults, advance_together
-from pipeline.workers.sessions.effects import BatchContext, Effects
-from pipeline.workers.sessions.held import CachedSession, SessionCache, hold, resumed
-from pipeline.workers.sessions.intake import InboundRecord, Intake
-from pipeline.workers.sessions.parking import unpark
+from pipeline.workers.sessions.effects import Effects, effects_of
+from pipeline.workers.sessions.faults import step_around_faults
+from pipeline.workers.sessions.intake import Intake, PlacedInput
+from pipeline.workers.sessions.owned import OwnedSession, from_stored, resumed
+from pipeline.workers.sessions.parking import park, unpark
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _FROM_L1, _FROM_REDIS, _FROM_CLICKHOUSE, _NEW = (
@@ -46,6 +50,8 @@ class WorkerResources:
     redis: Redis
     retrier: Retrier
     scorers: ScorerPool
+    # Runs a task for as long as the role does.
+    spawn: Callable[[Coroutine[Any, Any, None]], object]
 
     async def has_history(self) -> bool:
         """Whether anything was ever logged. If not, an empty Redis has lost nothing."""
@@ -60,42 +66,49 @@ class Batch:
         self, resources: WorkerResources, store: Checkpoints, intake: Intake, *, trust_markers: bool
     ) -> None:
         self._resources, self._store, self._intake = resources, store, intake
-        self._hold = partial(hold, config=resources.config, trust_markers=trust_markers)
+        self._from_stored = partial(
+            from_stored, config=resources.config, trust_markers=trust_markers
+        )
         self._staged: dict[str, Cells] = {}
         self._users: dict[str, UserHistory] = {}
 
-    async def run(
-        self, cache: SessionCache, *, behind: bool
-    ) -> dict[str, tuple[CachedSession | None, Effects]]:
+    async def run(self, cache: SessionCache[OwnedSession], *, behind: bool) -> dict[str, Effects]:
         sessions = await self._fetch(cache)
         await self._resume(sessions)
         await self._fetch_users(sessions)
         places = repeat(True, 0 if behind else self._resources.scorers.free_places)
-        given = BatchContext(
-            time.time(),
-            self._resources.topics.turns,
-            self._users,
-            self._resources.scorers.scorer,
-            lambda: next(places, False),
-            self._resources.settings.restore_deadline_ms / 1000,
-        )
-        outcomes: dict[str, tuple[CachedSession | None, Effects]] = {}
-        advanced = advance_together(filter(None, sessions.values()), self._intake.inputs, given)
-        for session_id, held in sessions.items():
-            if session_id in advanced:
-                outcomes[session_id] = held, advanced[session_id]
-                continue
-            inputs = self._intake.inputs[session_id]
-            (stored,) = await self._store.load([session_id])
-            fresh = partial(self._as_saved, session_id, stored)
-            at_once = given._replace(may_wait=lambda: False)
-            outcomes[session_id] = advance_around_faults(session_id, fresh, inputs, at_once)
-        return outcomes
+        batch = BatchContext(time.time(), self._users, lambda: next(places, False))
+        inputs = self._intake.inputs
+        whole = (each for each in sessions.values() if each and not each.restoring)
+        outcomes = step_together(((each, _bare(inputs[each.session.id])) for each in whole), batch)
+        done: dict[str, Effects] = {}
+        for session_id, owned in sessions.items():
+            effects = None
+            if owned and owned.restoring:
+                effects = _unless_faulty(self._step, owned, inputs[session_id], batch)
+            elif owned and session_id in outcomes:
+                effects = _unless_faulty(effects_of, owned, outcomes[session_id], batch.now)
+            done[session_id] = effects or await self._step_around_faults(session_id, batch)
+        return done
 
-    async def _fetch(self, cache: SessionCache) -> dict[str, CachedSession | None]:
+    def _step(self, owned: OwnedSession, inputs: list[PlacedInput], batch: BatchContext) -> Effects:
+        if owned.restoring:
+            return park(owned, inputs, batch, self._resources.settings.restore_deadline_ms / 1000)
+        return effects_of(owned, step(owned, _bare(inputs), batch), batch.now)
+
+    async def _step_around_faults(self, session_id: str, batch: BatchContext) -> Effects:
+        (stored,) = await self._store.load([session_id])
+        at_once = batch._replace(may_wait=lambda: False)
+
+        def attempt(inputs: list[PlacedInput]) -> Effects:
+            return self._step(self._as_saved(session_id, stored), inputs, at_once)
+
+        return step_around_faults(session_id, attempt, self._intake.inputs[session_id], batch.now)
+
+    async def _fetch(self, cache: SessionCache[OwnedSession]) -> dict[str, OwnedSession | None]:
         """None stands for a session that a bug keeps from loading."""
         sessions = {session_id: cache.take(session_id) for session_id in self._intake.inputs}
-        missing = [session_id for session_id, held in sessions.items() if held is None]
+        missing = [session_id for session_id, owned in sessions.items() if owned is None]
         _FROM_L1.inc(len(sessions) - len(missing))
         found = await self._store.load(missing) if missing else []
         for session_id, stored in zip(missing, found, strict=True):
@@ -103,34 +116,34 @@ class Batch:
                 # A second answer to a restore, for a session that has since closed.
                 del sessions[session_id]
                 continue
-            held = _unless_faulty(partial(self._hold, session_id, stored=stored))
-            sessions[session_id] = held
-            if held and not held.restoring:
-                (_FROM_REDIS if held.in_redis else _NEW).inc()
+            owned = _unless_faulty(self._from_stored, session_id, stored=stored)
+            sessions[session_id] = owned
+            if owned and not owned.restoring:
+                (_FROM_REDIS if owned.is_saved else _NEW).inc()
         return sessions
 
-    async def _resume(self, sessions: dict[str, CachedSession | None]) -> None:
+    async def _resume(self, sessions: dict[str, OwnedSession | None]) -> None:
         answered = {
-            session_id: held
+            session_id: owned
             for session_id in self._intake.restored
-            if (held := sessions.get(session_id)) and held.restoring
+            if (owned := sessions.get(session_id)) and owned.restoring
         }
         if not answered:
             return
         for session_id, staged in zip(answered, await self._store.staged([*answered]), strict=True):
-            if whole := _unless_faulty(partial(resumed, answered[session_id], staged)):
+            if whole := _unless_faulty(resumed, answered[session_id], staged):
                 sessions[session_id], parked = whole
                 self._staged[session_id] = staged
                 self._intake.inputs[session_id][:0] = unpark(parked.values())
                 _FROM_CLICKHOUSE.inc()
 
-    async def _fetch_users(self, sessions: dict[str, CachedSession | None]) -> None:
+    async def _fetch_users(self, sessions: dict[str, OwnedSession | None]) -> None:
         user_ids = {
             user_id
-            for session_id, held in sessions.items()
+            for session_id, owned in sessions.items()
             for each in self._intake.inputs[session_id]
-            if isinstance(each.cause, InboundRecord) and (user_id := each.cause.event.user_id)
-            if held is None or held.session.head.user_id != user_id
+            if isinstance(each.input, InboundRecord) and (user_id := each.input.event.user_id)
+            if owned is None or owned.session.head.user_id != user_id
         }
         if user_ids:
             read = partial(
@@ -138,16 +151,20 @@ class Batch:
             )
             self._users.update(await self._resources.retrier(read))
 
-    def _as_saved(self, session_id: str, stored: Stored) -> CachedSession:
-        held = self._hold(session_id, stored=stored)
-        whole = resumed(held, self._staged.get(session_id, {}))
-        return whole[0] if whole else held
+    def _as_saved(self, session_id: str, stored: Stored) -> OwnedSession:
+        owned = self._from_stored(session_id, stored=stored)
+        whole = resumed(owned, self._staged.get(session_id, {}))
+        return whole[0] if whole else owned
 
 
-def _unless_faulty(attempt: Callable[[], T]) -> T | None:
-    """The fault is met again, and reported, by `advance_around_faults`."""
+def _bare(inputs: list[PlacedInput]) -> list[SessionInput]:
+    return [each.input for each in inputs]
+
+
+def _unless_faulty(attempt: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
+    """The fault is met again, and reported, by `step_around_faults`."""
     try:
-        return attempt()
+        return attempt(*args, **kwargs)
     except SetupError:
         raise
     except Exception:

@@ -1,62 +1,47 @@
-"""What one session's share of a batch is given, and what comes of it."""
+"""Turns the outcome of a step into what the role must save, log and send."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Raw
 
-from pipeline.context.build import Built
-from pipeline.engine.scorer import RecallQuery, RecallScorer
-from pipeline.memory.contributions import UserHistory
+from pipeline.engine.step import Outcome, Published
 from pipeline.pins.pin import pin_line
-from pipeline.records.internal import ContextRow, LogEntry, Saved
-from pipeline.records.jobs import Job
-from pipeline.records.outbound import DeadLetter, DegradedReason
+from pipeline.records.internal import ContextRow, Erased, LogEntry, Saved, SummaryRow
 from pipeline.session.cells import Cells
-from pipeline.stores.redis.checkpoints import Write
-from pipeline.workers.sessions.held import CachedSession
+from pipeline.turns.tokens import total_tokens
+from pipeline.workers.sessions.owned import OwnedSession
 
 _ENTRY_BYTES = 2**20
 # With an entry's worth of other cells, this still fits a record of `chat.log`.
 _LARGEST_CELL = 6 * 2**20
-_MOST_IDS_IN_HEADER = 200
-
-
-class BatchContext(NamedTuple):
-    now: float
-    turns_topic: str
-    users: Mapping[str, UserHistory]
-    scorer: RecallScorer
-    # Whether one more context may wait for the models. A yes uses up one of their places.
-    may_wait: Callable[[], bool]
-    restore_deadline_s: float
-
-
-class Published(Struct):
-    record: bytes
-    turn_ids: list[str]
-    degraded: list[DegradedReason]
-    # The Kafka timestamp of the oldest record that waited for it.
-    since: float | None
 
 
 @dataclass(slots=True)
 class Effects:
-    write: Write | None = None
-    entries: list[LogEntry] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
-    refused: list[DeadLetter] = field(default_factory=list)
-    dropped_speech: list[str] = field(default_factory=list)
-    tombstone: bool = False
-    published: Published | None = None
-    query: RecallQuery | None = None
+    """`owned` is None for a session that a bug keeps from loading."""
 
-    def publish(self, held: CachedSession, built: Built, now: float) -> None:
-        turn_ids, since = held.turn_ids[-_MOST_IDS_IN_HEADER:], held.oldest_record
-        self.published = Published(built.encoded, turn_ids, built.context["degraded"], since)
-        self.entries.append(_context_row(held, built, None if since is None else now - since))
-        held.owes_context, held.turn_ids, held.oldest_record = False, [], None
+    owned: OwnedSession | None
+    outcome: Outcome
+    entries: list[LogEntry] = field(default_factory=list)
+
+
+def effects_of(owned: OwnedSession, outcome: Outcome, now: float) -> Effects:
+    session, changes, write = owned.session, outcome.changes, outcome.write
+    head, entries = session.head, list[LogEntry]()
+    if changes.erased:
+        user_id = changes.erased_user or ""
+        entries.append(Erased(session.id, user_id, head.version, head.erased_until))
+        owned.logged_pins = ()
+    for each in changes.summaries:
+        usage = each.seconds, each.input_tokens, each.output_tokens
+        whose = session.id, head.user_id or "", head.version
+        entries.append(SummaryRow(*whose, each.through, each.text, each.author, *usage))
+    if outcome.published:
+        entries.append(context_row(owned, outcome.published, now))
+    if write and write.cells:
+        write.cells, owned.extra_cells = owned.extra_cells | write.cells, {}
+        entries += log_saved(session.id, head.user_id, head.version, head.base, write.cells)
+    return Effects(owned, outcome, entries)
 
 
 def log_saved(
@@ -76,11 +61,12 @@ def log_saved(
     return entries
 
 
-def _context_row(held: CachedSession, built: Built, waited: float | None) -> ContextRow:
-    session, context = held.session, built.context
+def context_row(owned: OwnedSession, published: Published, now: float) -> ContextRow:
+    session, built, context = owned.session, published.built, published.built.context
+    waited = None if published.since is None else now - published.since
     memory_tokens, summary_tokens, pin_tokens = built.notes.costs
-    new_pins = () if built.notes.pins == held.logged_pins else built.notes.pins
-    held.logged_pins = built.notes.pins
+    new_pins = () if built.notes.pins == owned.logged_pins else built.notes.pins
+    owned.logged_pins = built.notes.pins
     return ContextRow(
         session_id=session.id,
         user_id=context["user_id"] or "",
@@ -97,7 +83,7 @@ def _context_row(held: CachedSession, built: Built, waited: float | None) -> Con
         memory_tokens=memory_tokens,
         summary_tokens=summary_tokens,
         pin_tokens=pin_tokens,
-        recent_tokens=sum([turn.tokens for turn in built.turns]),
+        recent_tokens=total_tokens(built.turns),
         recall_tokens=built.recall_tokens,
         turn_ids=list(dict.fromkeys([turn.id for turn in built.turns])),
         recalled=context["recalled"],

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from pipeline.decoding import claimed_ids, decode
-from pipeline.engine.scorer_pool import ScoredQuestion
+from pipeline.engine.inputs import InboundRecord, SessionInput
 from pipeline.errors import InvalidRecord
 from pipeline.kafka.offsets import Delivery
 from pipeline.kafka.topics import Topics, home_partition
-from pipeline.records.events import EraseUser, Event, NewTurn, Origin
+from pipeline.records.events import EraseUser, NewTurn, Origin
 from pipeline.records.internal import (
     EraseForUser,
     Forget,
@@ -30,32 +30,16 @@ from pipeline.records.outbound import DeadLetter
 _MOST_BYTES_KEPT = 4 * 2**20
 
 
-class InboundRecord(Struct):
-    """A valid record of `chat.turns`."""
+class PlacedInput(Struct):
+    """`place` orders and names the input while it is parked. What has none is never parked."""
 
-    event: Event
-    origin: Origin
-    record: bytes
-    key: bytes | None = None
-
-
-class Wake(Struct):
-    clock: float
-
-
-SessionInput = InboundRecord | Result | EraseForUser | Forget | Republish | Wake | ScoredQuestion
-
-
-class Input(Struct):
-    """`place` orders and names the record while it is parked. What has none is never parked."""
-
-    cause: SessionInput
+    input: SessionInput
     place: str = ""
 
 
 @dataclass(slots=True)
 class Intake:
-    inputs: dict[str, list[Input]] = field(default_factory=lambda: defaultdict(list))
+    inputs: dict[str, list[PlacedInput]] = field(default_factory=lambda: defaultdict(list))
     restored: set[str] = field(default_factory=set)
     misplaced: list[InboxMessage] = field(default_factory=list)
     refused: list[DeadLetter] = field(default_factory=list)
@@ -79,11 +63,11 @@ def sort(deliveries: list[Delivery], topics: Topics, partitions: int) -> Intake:
                 intake.inputs.setdefault(message.session_id, [])
             else:
                 place = f"inbox:{delivery.offset:019}:{index:04}"
-                intake.inputs[message.session_id].append(Input(as_cause(message), place))
+                intake.inputs[message.session_id].append(PlacedInput(as_input(message), place))
     return intake
 
 
-def as_cause(message: Forwarded | Result | EraseForUser | Forget | Republish) -> SessionInput:
+def as_input(message: Forwarded | Result | EraseForUser | Forget | Republish) -> SessionInput:
     if not isinstance(message, Forwarded):
         return message
     event = decode(message.record)
@@ -126,8 +110,8 @@ def _sort_turn(intake: Intake, delivery: Delivery, partitions: int) -> None:
     elif home_partition(event.session_id, partitions) != delivery.partition:
         intake.misplaced.append(Forwarded(event.session_id, origin, record))
     else:
-        arrival = InboundRecord(event, origin, record, delivery.key)
-        intake.inputs[event.session_id].append(Input(arrival, f"turns:{delivery.offset:019}"))
+        inbound = InboundRecord(event, origin, record, delivery.key)
+        intake.inputs[event.session_id].append(PlacedInput(inbound, f"turns:{delivery.offset:019}"))
 
 
 def our_fault(error: BaseException) -> InvalidRecord:

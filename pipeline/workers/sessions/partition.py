@@ -6,12 +6,13 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from itertools import islice
 
 import msgspec
 
-from pipeline.engine.scorer_pool import ScoredQuestion
+from pipeline.engine.cache import SessionCache
+from pipeline.engine.inputs import Wake
+from pipeline.engine.signals import RecallQuery
 from pipeline.kafka.consumer import Delivery, Outgoing
 from pipeline.records.internal import (
     IndexRebuildRequest,
@@ -26,15 +27,16 @@ from pipeline.stores.redis.checkpoints import Checkpoints, DataLostError, Fenced
 from pipeline.web import metrics
 from pipeline.workers.sessions.batch import Batch, WorkerResources
 from pipeline.workers.sessions.effects import Effects
-from pipeline.workers.sessions.held import CachedSession, SessionCache
-from pipeline.workers.sessions.intake import Input, Intake, Wake, sort
+from pipeline.workers.sessions.intake import Intake, PlacedInput, dead_letter, sort
 from pipeline.workers.sessions.outbox import Outbox
+from pipeline.workers.sessions.owned import OwnedSession
 
 logger = logging.getLogger(__name__)
 
 _BATCH_RECORDS = 500
 # With this many records waiting, no context waits for a model.
 _BEHIND = 100
+_MOST_IDS_IN_HEADER = 200
 _AUDIT_S = 1.0
 # Log rows and jobs gather for this long, since each send costs Kafka far more than a record does.
 _GATHER_S = 0.1
@@ -43,14 +45,12 @@ _LAGGING_POLL_S = 0.05
 _SLOW_S = 2.0
 _RECLAIM_AFTER_S = 15.0
 
-Outcomes = dict[str, tuple[CachedSession | None, Effects]]
-
 
 class Partition:
     def __init__(
         self, resources: WorkerResources, number: int, most_bytes: int, on_loss: Callable[[], None]
     ) -> None:
-        self.cache = SessionCache(most_bytes)
+        self.cache = SessionCache[OwnedSession](most_bytes)
         self.queue: deque[Delivery] = deque()
         self.claimed = False
         self.all_saved = asyncio.Event()
@@ -69,7 +69,7 @@ class Partition:
         self._gather_until = 0.0
         # The sessions that are owed a context, and what has come up for sessions between batches.
         self._owed: set[str] = set()
-        self._pending_inputs: list[tuple[str, Input]] = []
+        self._pending_inputs: list[tuple[str, PlacedInput]] = []
 
     @property
     def lag(self) -> int:
@@ -105,7 +105,9 @@ class Partition:
                     await asyncio.wait_for(self._stopping.wait(), _RECLAIM_AFTER_S)
             await self._send_and_ack([])
 
-    async def _make_durable(self, taken: list[Delivery], intake: Intake, done: Outcomes) -> None:
+    async def _make_durable(
+        self, taken: list[Delivery], intake: Intake, done: dict[str, Effects]
+    ) -> None:
         """The order of durability. A crash at any point here loses nothing and doubles nothing."""
         outbox, contexts = self._to_send(intake, done)
         applied = self._applied | {delivery.topic: delivery.offset for delivery in taken}
@@ -115,7 +117,7 @@ class Partition:
         # 1. The state and the outbox, together. Before this, redelivery repeats the batch.
         await self._store.save(
             self._fields(applied, rebuild),
-            [effects.write for _, effects in done.values() if effects.write],
+            [effects.outcome.write for effects in done.values() if effects.outcome.write],
             [(each.user_id, each.until) for each in intake.erased_users],
             intake.restored,
             outbox.dump(),
@@ -175,42 +177,50 @@ class Partition:
             intake.inputs[session_id].append(pending)
         if self._store.next_timer <= clock:
             for session_id in await self._store.due(clock):
-                intake.inputs[session_id].append(Input(Wake(clock)))
+                intake.inputs[session_id].append(PlacedInput(Wake(clock)))
         batch = Batch(resources, self._store, intake, trust_markers=not self._rebuild)
         done = await batch.run(self.cache, behind=behind)
-        for session_id, (_, effects) in done.items():
-            if effects.query:
-                resources.scorers.ask(effects.query, partial(self._take_signals, session_id))
+        for session_id, effects in done.items():
+            if query := effects.outcome.query:
+                resources.spawn(self._score(session_id, query))
         await self._make_durable(taken, intake, done)
         gathering = self._unsent or self._unacked
         self._audit_at = time.monotonic() + (_GATHER_S if gathering else _AUDIT_S)
-        for session_id, (held, effects) in done.items():
-            if not (held and held.owes_context):
+        for session_id, effects in done.items():
+            owned, write = effects.owned, effects.outcome.write
+            if not (owned and owned.owes_context):
                 self._owed.discard(session_id)
             # A closed session is expiring in Redis, so it must be read from there next time.
-            if held and effects.write and effects.write.wake_at is not None:
-                self.cache.put(held)
+            if owned and write and write.wake_at is not None:
+                self.cache.put(owned)
         _count(intake, done)
 
-    def _take_signals(self, session_id: str, advice: ScoredQuestion) -> None:
-        self._pending_inputs.append((session_id, Input(advice)))
+    async def _score(self, session_id: str, query: RecallQuery) -> None:
+        scored = await self._resources.scorers.score(query)
+        self._pending_inputs.append((session_id, PlacedInput(scored)))
         self._stirred.set()
 
-    def _to_send(self, intake: Intake, done: Outcomes) -> tuple[Outbox, list[Outgoing]]:
+    def _to_send(self, intake: Intake, done: dict[str, Effects]) -> tuple[Outbox, list[Outgoing]]:
         topics, outbox = self._resources.topics, Outbox()
         entries: list[LogEntry] = [*intake.erased_users]
         refused, contexts = intake.refused.copy(), []
-        for session_id, (held, effects) in done.items():
+        for session_id, effects in done.items():
+            owned, outcome = effects.owned, effects.outcome
             entries += effects.entries
-            refused += effects.refused
-            outbox.add_jobs(topics, effects.jobs)
-            if effects.tombstone:
+            for record, error in outcome.refused:
+                refused.append(
+                    dead_letter(topics.turns, record.origin, record.key, record.record, error)
+                )
+            outbox.add_jobs(topics, outcome.jobs)
+            if outcome.tombstone:
                 contexts.append(Outgoing(topics.context, session_id.encode(), None))
-            if published := effects.published:
-                header = [(TURNS_HEADER, encode(published.turn_ids))]
+            if published := outcome.published:
+                header = [(TURNS_HEADER, encode(published.turn_ids[-_MOST_IDS_IN_HEADER:]))]
                 key = session_id.encode()
-                contexts.append(Outgoing(topics.context, key, published.record, None, header))
-            if effects.tombstone or published or (held and held.owes_context):
+                contexts.append(
+                    Outgoing(topics.context, key, published.built.encoded, None, header)
+                )
+            if outcome.tombstone or published or (owned and owned.owes_context):
                 self._owed.add(session_id)
         outbox.add_inbox_messages(topics, intake.misplaced)
         outbox.add_log(topics, self._number, entries, refused)
@@ -260,7 +270,7 @@ class Partition:
         await self._resources.stream.send(
             [record for each in outboxes for record in each.outgoing()]
         )
-        self._pending_inputs = [(each, Input(Republish(each))) for each in self._owed]
+        self._pending_inputs = [(each, PlacedInput(Republish(each))) for each in self._owed]
         self._outbox_saved, self._audit_at, self.claimed = True, 0.0, True
 
     async def _start_afresh(self) -> Outbox:
@@ -281,23 +291,23 @@ class Partition:
         return outbox
 
 
-def _holds_up_a_reply(intake: Intake, done: Outcomes) -> bool:
-    entries = (entry for _, effects in done.values() for entry in effects.entries)
+def _holds_up_a_reply(intake: Intake, done: dict[str, Effects]) -> bool:
+    entries = (entry for effects in done.values() for entry in effects.entries)
     return bool(intake.misplaced) or any(isinstance(entry, RestoreRequest) for entry in entries)
 
 
-def _count(intake: Intake, done: Outcomes) -> None:
+def _count(intake: Intake, done: dict[str, Effects]) -> None:
     now, contexts, refused = time.time(), 0, len(intake.refused)
-    for session_id, (_, effects) in done.items():
-        refused += len(effects.refused)
-        for reason in effects.dropped_speech:
+    for session_id, effects in done.items():
+        refused += len(effects.outcome.refused)
+        for reason in effects.outcome.changes.dropped_speech:
             logger.info("Dropped speech in session %r: %s.", session_id, reason)
             metrics.DROPPED_SPEECH.inc()
-        if published := effects.published:
+        if published := effects.outcome.published:
             contexts += 1
             if published.since is not None:
                 metrics.LATENCY.observe(max(now - published.since, 0))
-            for reason in published.degraded:
+            for reason in published.built.context["degraded"]:
                 metrics.DEGRADED.labels(reason).inc()
     metrics.CONTEXTS.inc(contexts)
     if refused:

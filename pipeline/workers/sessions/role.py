@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 
+from pipeline.engine.cache import CACHE_SHARE
 from pipeline.engine.config import engine_config
-from pipeline.engine.scorer import RecallScorer
-from pipeline.engine.scorer_pool import ScorerPool
+from pipeline.engine.scorer import RecallScorer, ScorerPool
 from pipeline.errors import SetupError
 from pipeline.kafka.consumer import Delivery
 from pipeline.kafka.topics import Topics, ensure_topics
@@ -17,8 +17,6 @@ from pipeline.workers.role import BaseRole
 from pipeline.workers.sessions.batch import WorkerResources
 from pipeline.workers.sessions.partition import Partition
 
-# Of `l1_mb`. The rest is for the batches in hand, and for the gaps that evictions leave.
-CACHE_SHARE = 0.7
 _LONGEST_STEP_S = 0.02
 
 
@@ -50,7 +48,8 @@ class SessionsRole(BaseRole):
 
     async def open(self) -> None:
         # Contexts flow meanwhile, on lexical recall.
-        self.spawn(self._scorers.load())
+        if self.settings.recall_deadline_ms:
+            self.spawn(self._scorers.load())
         await self._retrier(self._redis.ping)
 
     async def close(self) -> None:
@@ -71,6 +70,7 @@ class SessionsRole(BaseRole):
             self._redis,
             self._retrier,
             self._scorers,
+            self.spawn,
         )
         for number in partitions:
             share = int(self.settings.l1_mb * 2**20 * CACHE_SHARE) // len(partitions)

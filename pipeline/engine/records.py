@@ -1,0 +1,77 @@
+"""Makes records of what an application gives: dictionaries, and its SDK's responses."""
+
+import hashlib
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from pipeline.decoding import decode
+from pipeline.errors import InvalidRecord
+from pipeline.records.events import Configure, EraseUser, Event, NewTurn
+
+
+def as_builtins(value: Any) -> Any:
+    """Both providers' SDKs give pydantic models."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    raise TypeError(f"cannot send a value of type {type(value).__name__}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=as_builtins).encode
+
+
+def checked(record: Mapping[str, Any]) -> tuple[Event | EraseUser, bytes]:
+    """A turn with no id gets one, so that sending it again after a failure cannot double it."""
+    value = _encoded(record)
+    event = decode(value)
+    if isinstance(event, NewTurn | Configure) and event.turn_id is None and "role" in record:
+        value = _encode({**record, "turn_id": uuid.uuid4().hex})
+        event = decode(value)
+    return event, value
+
+
+def checked_turn(turn: Mapping[str, Any]) -> tuple[NewTurn | Configure, bytes]:
+    event, value = checked(turn)
+    if not isinstance(event, NewTurn | Configure) or event.turn_id is None:
+        raise InvalidRecord("only a turn can be waited for", "type")
+    return event, value
+
+
+def checked_preview(turn: Mapping[str, Any]) -> NewTurn:
+    event = decode(_encoded({"role": "user", **turn, "type": "preview"}))
+    assert isinstance(event, NewTurn), "a preview that is not a turn is refused"
+    return event
+
+
+def _encoded(record: Mapping[str, Any]) -> bytes:
+    try:
+        return _encode(record)
+    except (TypeError, ValueError, RecursionError) as error:
+        reason = "not Unicode text" if isinstance(error, UnicodeError) else str(error)
+        raise InvalidRecord(reason) from None
+
+
+def answer_records(answer: object, session_id: str, reply_to: str) -> list[dict[str, Any]]:
+    """The ids depend on the answered turn alone, so the pipeline drops a second answer to it."""
+    if answer is None:
+        return []
+    stem = hashlib.sha256(reply_to.encode()).hexdigest()[:20]
+    parts = answer if isinstance(answer, list | tuple) else [answer]
+    return [
+        _message(part)
+        | {"session_id": session_id, "reply_to": reply_to, "turn_id": f"reply-{stem}-{number}"}
+        for number, part in enumerate(parts, 1)
+    ]
+
+
+def _message(part: object) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"role": "assistant", "content": part}
+    fields = as_builtins(part)
+    if "choices" in fields:
+        return {**fields["choices"][0]["message"], "usage": fields.get("usage")}
+    return {"role": "assistant", **fields}

@@ -1,0 +1,201 @@
+"""Runs an Engine's effects as tasks in its event loop: jobs, timers and the responder."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
+
+from cachetools import TTLCache
+
+from pipeline.engine.config import engine_config
+from pipeline.engine.driver import Driver
+from pipeline.engine.handlers import Handler
+from pipeline.engine.inputs import Wake
+from pipeline.engine.responder import Responder
+from pipeline.engine.scorer import RecallScorer, ScorerPool
+from pipeline.engine.step import Outcome
+from pipeline.engine.threads import ComputeThread
+from pipeline.errors import TurnstreamError, without_message
+from pipeline.models.embedder import describe_recall, embedder_for
+from pipeline.models.enricher import Enricher
+from pipeline.records.jobs import Job
+from pipeline.session.config import EngineConfig
+from pipeline.session.placement import due
+from pipeline.settings import Settings
+from pipeline.stores.in_memory import InMemoryStore
+from pipeline.stores.sessions import SessionStore
+
+logger = logging.getLogger(__name__)
+
+
+_DAY_S = 86_400
+# How soon a timer that another process has set is noticed.
+_POLL_S = 1.0
+_WAKES_AT_ONCE = 32
+_PAUSE_AFTER_FAULT_S = 60
+_DRAIN_AT_EXIT_S = 5
+
+
+class Runtime:
+    """A background fault is logged and never raised: the session asks for the work again."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        config: EngineConfig,
+        store: SessionStore,
+        scorers: ScorerPool,
+        enricher: Enricher,
+    ) -> None:
+        self.compute = ComputeThread()
+        self.driver = Driver(settings, config, store, scorers, self)
+        self._settings, self._store, self._enricher = settings, store, enricher
+        self._responder: Responder | None = None
+        self._jobs: dict[asyncio.Task[None], str] = {}
+        self._waking: dict[str, asyncio.Task[None]] = {}
+        self._faulty: TTLCache[str, None] = TTLCache(math.inf, _PAUSE_AFTER_FAULT_S)
+        self._timers_changed, self._next_wake = asyncio.Event(), math.inf
+        self._timers = asyncio.create_task(self._run_timers())
+
+    def now(self) -> float:
+        return time.time()
+
+    def saved(self, session_id: str, outcome: Outcome) -> None:
+        for job in outcome.jobs:
+            task = asyncio.create_task(self._do(job))
+            self._jobs[task] = session_id
+            task.add_done_callback(self._jobs.pop)
+        if outcome.write and (outcome.write.wake_at or math.inf) < self._next_wake:
+            self._timers_changed.set()
+        for reason in outcome.changes.dropped_speech:
+            logger.info("Dropped speech in session %r: %s.", session_id, reason)
+        if self._responder and outcome.tombstone:
+            self._responder.forget(session_id)
+        if self._responder and outcome.published:
+            self._responder.notice(outcome.published.built.context)
+
+    async def finish_jobs(self, session_id: str) -> None:
+        if its_own := [task for task, whose in self._jobs.items() if whose == session_id]:
+            await asyncio.wait(its_own, timeout=self._settings.restore_deadline_ms / 1000)
+
+    async def drain(self) -> None:
+        while self._jobs:
+            await asyncio.wait(self._jobs)
+
+    async def respond(self, handler: Handler, concurrency: int) -> None:
+        if self._responder:
+            raise RuntimeError("the engine already has a responder")
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                self._responder = responder = Responder(
+                    handler, self.driver.take, tasks, concurrency, self._settings.idle_s
+                )
+                try:
+                    await self._notice_unanswered(responder)
+                    await asyncio.wait([self._timers])
+                finally:
+                    self._responder = None
+                raise RuntimeError("the engine is closed")
+        except* Exception as errors:
+            raise errors.exceptions[0] from None
+
+    async def close(self) -> None:
+        self._timers.cancel()
+        if self._settings.redis_url.get_secret_value():
+            # What is not done by then is asked for again, by whichever Engine runs next.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.drain(), _DRAIN_AT_EXIT_S)
+        while unfinished := [*self._jobs, *self._waking.values()]:
+            for task in unfinished:
+                task.cancel()
+            await asyncio.wait(unfinished)
+        await asyncio.wait([self._timers])
+        self.compute.close()
+
+    async def _notice_unanswered(self, responder: Responder) -> None:
+        for _, session_id in await self._store.timers():
+            async with self.driver.reading(session_id) as session:
+                is_due = due(session)
+            if is_due and (context := await self.driver.current(session_id)):
+                responder.notice(context)
+
+    async def _do(self, job: Job) -> None:
+        with _logging_faults("A background job"):
+            async with self._enricher.slots_for(job):
+                result = await self._enricher.do(job)
+            await self.driver.give(job.session_id, result)
+
+    async def _run_timers(self) -> None:
+        while True:
+            self._timers_changed.clear()
+            self._next_wake = math.inf
+            with _logging_faults("Reading the timers"):
+                self._next_wake = await self._wake_those_due()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(self._next_wake - time.time(), _POLL_S)):
+                    await self._timers_changed.wait()
+
+    async def _wake_those_due(self) -> float:
+        """Returns when the next is due."""
+        for wake_at, session_id in await self._store.timers(_WAKES_AT_ONCE + len(self._faulty)):
+            if wake_at > time.time():
+                return wake_at
+            if session_id not in self._waking and session_id not in self._faulty:
+                self._waking[session_id] = task = asyncio.create_task(self._wake(session_id))
+                task.add_done_callback(partial(self._woken, session_id))
+        return math.inf
+
+    async def _wake(self, session_id: str) -> None:
+        with _logging_faults("A timer"):
+            await self.driver.give(session_id, Wake(time.time()))
+            return
+        self._faulty[session_id] = None
+
+    def _woken(self, session_id: str, task: object) -> None:
+        del self._waking[session_id]
+        self._timers_changed.set()
+
+
+@asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator[Runtime]:
+    """With the models loaded, so that a wrong setting shows now and no turn waits for them."""
+    async with AsyncExitStack() as resources:
+        store = await _open_store(settings, resources)
+        config, embedder = await asyncio.to_thread(engine_config, settings), embedder_for(settings)
+        enricher = await asyncio.to_thread(Enricher, settings, embedder)
+        resources.push_async_callback(enricher.close)
+        scorers = ScorerPool(RecallScorer(settings, embedder), settings.recall_deadline_ms)
+        resources.callback(scorers.close)
+        await scorers.load()
+        # A host that has not set up logging sees warnings only.
+        unchosen = embedder is None and settings.embedding_runtime == "auto"
+        logger.log(logging.WARNING if unchosen else logging.INFO, describe_recall(settings))
+        runtime = Runtime(settings, config, store, scorers, enricher)
+        resources.push_async_callback(runtime.close)
+        yield runtime
+
+
+async def _open_store(settings: Settings, resources: AsyncExitStack) -> SessionStore:
+    # With no archive to return from, a closed session stays for as long as its memory does.
+    kept_s = max(settings.redis_ttl_s, settings.memory_days * _DAY_S)
+    if not settings.redis_url.get_secret_value():
+        return InMemoryStore(settings.l1_mb * 2**20, kept_s)
+    from pipeline.stores.redis.shared import RedisStore
+
+    store = RedisStore(settings.model_copy(update={"redis_ttl_s": kept_s}))
+    resources.push_async_callback(store.close)
+    await store.connect()
+    return store
+
+
+@contextmanager
+def _logging_faults(what: str) -> Iterator[None]:
+    try:
+        yield
+    except TurnstreamError as error:
+        logger.error("%s failed: %s", what, error)
+    except Exception as error:
+        logger.error("%s failed with %s", what, without_message(error))

@@ -1,0 +1,41 @@
+"""A session's cells as a Redis hash."""
+
+from itertools import islice
+
+from pipeline.session.cells import GONE, Cells, Write
+from pipeline.settings import Settings
+from pipeline.stores.redis.keys import Keys
+from pipeline.stores.redis.users import Command, index_commands, memory_commands
+
+_FIELDS_PER_COMMAND = 500
+
+
+def as_cells(reply: list[bytes]) -> Cells:
+    return dict(zip(map(bytes.decode, reply[::2]), reply[1::2], strict=True))
+
+
+def write_commands(
+    keys: Keys, settings: Settings, partition: int, write: Write, now: float
+) -> list[Command]:
+    """For the cells, the session's timer, and its part in its user's memory."""
+    session_id, commands = write.session_id, []
+    key, timers = keys.session(partition, session_id), keys.timers(partition)
+    place = keys, settings, partition, session_id
+    if not write.adds:
+        commands.append(["UNLINK", key])
+    if write.erased_user:
+        commands.append(["UNLINK", keys.contribution(partition, session_id)])
+        commands.append(["ZREM", keys.sessions_of(write.erased_user), f"{partition}:{session_id}"])
+    cells = iter(write.cells.items())
+    while some := list(islice(cells, _FIELDS_PER_COMMAND)):
+        if kept := [x for name, cell in some if cell != GONE for x in (name, cell.decode())]:
+            commands.append(["HSET", key, *kept])
+        if gone := [name for name, cell in some if cell == GONE]:
+            commands.append(["HDEL", key, *gone])
+    if write.user_id and "user" in write.cells:
+        commands += index_commands(*place, write.user_id, now)
+    if write.user_id and "contribution" in write.cells:
+        commands += memory_commands(*place, write.user_id, write.cells["contribution"], now)
+    if write.wake_at is None:
+        return [*commands, ["ZREM", timers, session_id], ["EXPIRE", key, str(settings.redis_ttl_s)]]
+    return [*commands, ["ZADD", timers, repr(write.wake_at), session_id]]

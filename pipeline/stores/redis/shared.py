@@ -1,0 +1,105 @@
+"""Sessions that several Engines may serve at once. One script checks the etag and writes."""
+
+import time
+import uuid
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from pipeline.errors import SetupError, UnavailableError
+from pipeline.memory.contributions import UserHistory
+from pipeline.retry import RetryPolicy
+from pipeline.session.cells import Write
+from pipeline.settings import Settings
+from pipeline.stores.redis.cells import as_cells, write_commands
+from pipeline.stores.redis.connection import connect_redis, redis_retrier
+from pipeline.stores.redis.keys import Keys
+from pipeline.stores.redis.users import index_commands, sessions_of, user_histories
+from pipeline.stores.sessions import ConflictError, Snapshot, Timer
+
+# The pipeline's layout of keys, with one partition.
+_PARTITION = 0
+_AT_START = RetryPolicy(first_delay_s=0.1, longest_delay_s=0.5, deadline_s=3)
+
+_LOAD = """
+if (redis.call('HGET', KEYS[1], 'etag') or '') == ARGV[1] then return false end
+return redis.call('HGETALL', KEYS[1])
+"""
+
+_SAVE = """
+local expected, new, writer, reserve = unpack(ARGV)
+local etag = redis.call('HGET', KEYS[1], 'etag') or ''
+if etag == new then return 1 end  -- This is a retry of a save that ran.
+local reserved = redis.call('GET', KEYS[2])
+if etag ~= expected or (reserved and reserved ~= writer) then
+  -- It expires, so a writer that dies holds up the others only briefly.
+  if reserve == '1' then redis.call('SET', KEYS[2], writer, 'NX', 'PX', 2000) end
+  return 0
+end
+for _, command in ipairs(cmsgpack.unpack(ARGV[5])) do redis.call(unpack(command)) end
+redis.call('UNLINK', KEYS[2])
+return 1
+"""
+
+
+class RedisStore:
+    def __init__(self, settings: Settings) -> None:
+        # Keys of its own: a pipeline's workers own their sessions, and expect no other writer.
+        self._settings = settings.model_copy(update={"namespace": f"{settings.namespace}:engine"})
+        self._keys = Keys(self._settings.namespace)
+        self._redis, self._retrier = connect_redis(settings), redis_retrier()
+        self._load, self._save = map(self._redis.register_script, (_LOAD, _SAVE))
+        self._writer = uuid.uuid4().hex
+
+    async def connect(self) -> None:
+        """Later outages are waited out, but a wrong address must show at once."""
+        try:
+            await redis_retrier(_AT_START)(self._redis.ping)
+        except UnavailableError:
+            raise SetupError("Cannot reach Redis: check redis_url.") from None
+
+    async def load(self, session_id: str, unless: str | None) -> Snapshot | None:
+        key = self._keys.session(_PARTITION, session_id)
+        reply = await self._retrier(partial(self._load, [key], ["?" if unless is None else unless]))
+        if reply is None:
+            return None
+        cells = as_cells(reply)
+        return Snapshot(cells.pop("etag", b"").decode(), cells)
+
+    async def save(self, write: Write, etag: str, *, reserve: bool) -> str:
+        session_id, new, now = write.session_id, uuid.uuid4().hex, time.time()
+        place = self._keys, self._settings, _PARTITION
+        key = self._keys.session(_PARTITION, session_id)
+        stamped = msgspec.structs.replace(write, cells={**write.cells, "etag": new.encode()})
+        commands = [["PERSIST", key], *write_commands(*place, stamped, now)]
+        if write.user_id:
+            # No archive stands behind this index, so it must last as long as the session does.
+            commands += index_commands(*place, session_id, write.user_id, now)
+        keys = [key, self._keys.reservation(_PARTITION, session_id)]
+        arguments: list[Any] = [etag, new, self._writer, int(reserve)]
+        arguments.append(msgspec.msgpack.encode(commands))
+        if not await self._retrier(partial(self._save, keys, arguments)):
+            raise ConflictError
+        return new
+
+    async def timers(self, most: int | None = None) -> list[Timer]:
+        key, last = self._keys.timers(_PARTITION), -1 if most is None else most - 1
+        found: Any = await self._retrier(partial(self._redis.zrange, key, 0, last, withscores=True))
+        return [Timer(wake_at, session_id.decode()) for session_id, wake_at in found]
+
+    async def history(self, user_id: str) -> UserHistory:
+        read = partial(user_histories, self._redis, self._settings, [user_id])
+        return (await self._retrier(read))[user_id]
+
+    async def sessions_of(self, user_id: str, *, only_open: bool = False) -> list[str]:
+        read = partial(sessions_of, self._redis, self._settings, user_id)
+        known = sorted(await self._retrier(read))
+        if not (only_open and known):
+            return known
+        timers = partial(self._redis.zmscore, self._keys.timers(_PARTITION), known)
+        wakes = await self._retrier(timers)
+        return [each for each, wake_at in zip(known, wakes, strict=True) if wake_at is not None]
+
+    async def close(self) -> None:
+        await self._redis.aclose()
