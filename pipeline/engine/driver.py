@@ -60,10 +60,11 @@ class _VersionedSession(CachedSession):
 # From a session as it stands, the inputs for its step and the histories of the users they name.
 _Prepared = tuple[Sequence[SessionInput], Mapping[str, UserHistory]]
 _Prepare = Callable[[Session], Awaitable[_Prepared]]
+_Locks = WeakValueDictionary[str, asyncio.Lock]
 
 
 class Driver:
-    """Inputs for one session take effect in the order in which they are given."""
+    """Records for one session take effect in the order in which they are given."""
 
     def __init__(
         self,
@@ -77,28 +78,28 @@ class Driver:
         self._previewer = Previewer(scorers, host.compute)
         self._memory_s = settings.memory_days * _DAY_S
         self._cache = SessionCache[_VersionedSession](int(settings.l1_mb * 2**20 * CACHE_SHARE))
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        # One keeps a session's records in order. Jobs and timers wait only for the other.
+        self._arriving, self._in_use = _Locks(), _Locks()
 
     async def take(self, event: Event | EraseUser, offset: int = 0) -> Outcome:
         """Raises `InvalidRecord`, having changed nothing. `offset` names a turn that has no id."""
         if isinstance(event, EraseUser):
             await self._erase_user(event.user_id)
             return Outcome()
-        if isinstance(event, Erase):
-            return await self._erase_session(event)
-        async with self._lock(event.session_id):
+        async with _lock(self._arriving, event.session_id):
+            if isinstance(event, Erase):
+                return await self._erase_session(event)
             if event.ts is not None:
-                await self._close_if_idle(event.session_id, event.ts, before=event)
-            return await self._update(event.session_id, partial(self._admit, event, offset))
+                await self._close_idle_before(event, event.ts)
+            return await self._update(event.session_id, partial(self._inputs_for, event, offset))
 
     async def give(self, session_id: str, given: SessionInput) -> Outcome:
-        async with self._lock(session_id):
-            return await self._update(session_id, partial(_just, given))
+        return await self._update(session_id, partial(_just, given))
 
     @asynccontextmanager
     async def reading(self, session_id: str) -> AsyncIterator[Session]:
         """The session as it stands, which the caller must not change."""
-        async with self._lock(session_id):
+        async with _lock(self._in_use, session_id):
             cached = await self._load(session_id)
             self._cache.put(cached)
             yield cached.session
@@ -133,27 +134,21 @@ class Driver:
             users[event.user_id] = await self.history(event.user_id, origin.timestamp)
         return [InboundRecord(event, origin)], users
 
-    async def _admit(self, event: Event, offset: int, session: Session) -> _Prepared:
-        if event.user_id and session.head.user_id is None and event.ts is not None:
-            # Records that come faster than their `ts` runs must find the same memory as live ones.
-            others = await self._store.sessions_of(event.user_id, only_open=True)
-            for other in set(others) - {session.id}:
-                async with self._lock(other):
-                    closed = await self._close_if_idle(other, event.ts)
-                if closed:
-                    await self._host.finish_jobs(other)
-        return await self._inputs_for(event, offset, session)
+    async def _close_idle_before(self, event: Event, ts: float) -> None:
+        """Records that come faster than their `ts` runs must find the same memory as live ones."""
+        session_ids = [event.session_id]
+        async with self.reading(event.session_id) as session:
+            machine.check(session, event)
+            if event.user_id and session.head.user_id is None:
+                session_ids += await self._store.sessions_of(event.user_id, only_open=True)
 
-    async def _close_if_idle(
-        self, session_id: str, time: float, before: Event | None = None
-    ) -> bool:
         async def prepare(session: Session) -> _Prepared:
-            if before:
-                machine.check(session, before)
-            clock = time + session.head.skew
+            clock = ts + session.head.skew
             return [Wake(clock)] if machine.is_idle(session, clock) else [], {}
 
-        return (await self._update(session_id, prepare)).write is not None
+        for session_id in session_ids:
+            if (await self._update(session_id, prepare)).write:
+                await self._host.finish_jobs(session_id)
 
     async def _erase_session(self, event: Erase) -> Outcome:
         async with self.reading(event.session_id) as session:
@@ -176,8 +171,7 @@ class Driver:
             origin = Origin(0, self._origin_of(event, session).offset, 0.0)
             return [InboundRecord(event, origin)], {}
 
-        async with self._lock(event.session_id):
-            return await self._update(event.session_id, prepare)
+        return await self._update(event.session_id, prepare)
 
     async def _forget(self, user_id: str | None, source: str) -> None:
         for other in await self._store.sessions_of(user_id) if user_id else ():
@@ -187,12 +181,12 @@ class Driver:
                 await self.give(other, Forget(other, source))
 
     async def _update(self, session_id: str, prepare: _Prepare) -> Outcome:
-        """The caller holds the session's lock."""
-        outcome = await self._commit(session_id, prepare)
-        if outcome.query is None:
-            return outcome
-        scored = await self._scorers.score(outcome.query)
-        return await self._commit(session_id, partial(_just, scored))
+        async with _lock(self._in_use, session_id):
+            outcome = await self._commit(session_id, prepare)
+            if outcome.query is None:
+                return outcome
+            scored = await self._scorers.score(outcome.query)
+            return await self._commit(session_id, partial(_just, scored))
 
     async def _commit(self, session_id: str, prepare: _Prepare) -> Outcome:
         conflicts = count()
@@ -230,8 +224,9 @@ class Driver:
         decoded = partial(load, session_id, self._config, snapshot.cells, earlier)
         return _VersionedSession(await self._host.compute(decoded), True, etag=snapshot.etag)
 
-    def _lock(self, session_id: str) -> asyncio.Lock:
-        return self._locks.setdefault(session_id, asyncio.Lock())
+
+def _lock(locks: _Locks, session_id: str) -> asyncio.Lock:
+    return locks.setdefault(session_id, asyncio.Lock())
 
 
 async def _just(given: SessionInput, session: Session) -> _Prepared:

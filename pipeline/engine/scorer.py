@@ -41,7 +41,7 @@ class RecallScorer:
             return RecallSignals(attention=dict(best))
         assert self._embedder, "a query has vectors only where there is an embedder"
         vector = self._embedder.embed([text])[0]
-        near = closeness(vector, query.vectors)
+        near = closeness(vector, query.vectors.without(query.in_window))
         return RecallSignals(vector, self._embedder.name, closeness=near)
 
 

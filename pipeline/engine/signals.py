@@ -18,6 +18,8 @@ class RecallQuery(NamedTuple):
 
     question: Turn
     vectors: Vectors
+    # The arrivals of turns that have a vector but are still in the window, the question's included.
+    in_window: list[int]
     candidates: list[Turn]
 
 
@@ -36,7 +38,11 @@ def recall_query(session: Session) -> RecallQuery | None:
     comparable = config.uses_vectors and session.head.vector_model == config.embedding_model
     vectors = session.vectors if comparable else NO_VECTORS
     candidates = _candidates(session, question) if config.attention_candidates else []
-    return RecallQuery(question.turn, vectors, candidates) if vectors or candidates else None
+    ring = session.between(session.head.start)
+    in_window = [turn.arrival for turn in ring if turn.arrival in vectors]
+    if len(vectors) == len(in_window) and not candidates:
+        return None
+    return RecallQuery(question.turn, vectors, in_window, candidates)
 
 
 def unscored(query: RecallQuery) -> ScoredQuestion:

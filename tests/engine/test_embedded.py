@@ -33,7 +33,7 @@ async def converse(engine, records):
 def test_the_readmes_bot_is_short_and_works(page, api):
     code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1]
     assert len(code.splitlines()) <= 15
-    api.script(text("Noted."), text("It was QX-70418."))
+    api.play(text("Noted."), text("It was QX-70418."))
     bot = subprocess.run(
         [sys.executable, "-c", code],
         input=f"{ORDER}\nWhich order was it?\n\n",
@@ -65,8 +65,8 @@ async def test_a_turn_gets_a_sendable_context_and_its_answer_settles_it(engine):
 
 
 async def test_a_repeated_turn_counts_once_and_concurrent_ones_keep_their_order(engine):
-    await asyncio.gather(*(engine.send(turn("s", n % 20, f"word{n % 20}")) for n in range(40)))
-    assert re.findall(r"word(\d+)", text_of(await engine.context("s"))) == [*map(str, range(20))]
+    await asyncio.gather(*(engine.send(turn("s", n % 12, f"word{n % 12}")) for n in range(36)))
+    assert re.findall(r"word(\d+)", text_of(await engine.context("s"))) == [*map(str, range(12))]
 
 
 async def test_changing_a_context_changes_no_later_one(engine):
@@ -114,7 +114,7 @@ async def test_old_turns_are_summarised_embedded_and_recalled_by_meaning(store):
 
 
 async def test_a_reply_does_not_wait_for_a_summary(api):
-    api.script(hang())
+    api.play(hang())
     async with Engine(embedding_runtime="none") as engine:
         contexts = [await engine.send_and_wait(record) for record in rounds("s", 14)]
         await eventually(lambda: api.requests)

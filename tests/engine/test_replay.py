@@ -184,3 +184,9 @@ def test_case_16_nothing_of_a_second_user_enters_a_session():
     records = user("hi", user_id="ann"), user("a secret", user_id="bo"), user("still me")
     _, last = replay(*records, status=1)
     assert last["user_id"] == "ann" and "secret" not in said(last)
+
+
+def test_a_question_asked_twice_is_no_reason_to_recall():
+    question = user("Do penguins migrate?")
+    contexts = replay(*small_talk(14), question, bot("Some do."), question)
+    assert contexts[-1]["summary"] and contexts[-1]["recalled"] == []
