@@ -1,10 +1,11 @@
-"""The parts of recognisers' events that the adapters read. Other fields are ignored."""
+"""What vendors' events have in common. An event type lists only the fields that are read."""
 
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from statistics import fmean
+from typing import Annotated, Any, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
 from pipeline.errors import InvalidRecord
 
@@ -44,91 +45,11 @@ class Word(Struct):
     confidence: Confidence | None = None
 
 
-class WhisperSegment(Struct):
-    text: str
-    start: Time
-    end: Time
-    avg_logprob: Annotated[float, Meta(le=1)] | None = None
-    no_speech_prob: Probability | None = None
-    words: list[Word] | None = None
+def mean_confidence(words: list[Word]) -> float | None:
+    known = [word.confidence for word in words if word.confidence]
+    return fmean(known) if known else None
 
 
-class WhisperResponse(Struct):
-    segments: list[WhisperSegment]
-
-
-class DeepgramAlternative(Struct):
-    transcript: str
-    confidence: Confidence | None = None
-    words: list[Word] = []
-
-
-class DeepgramChannel(Struct):
-    alternatives: Annotated[list[DeepgramAlternative], Meta(min_length=1)]
-
-
-class DeepgramMetadata(Struct):
-    request_id: str = ""
-
-
-class DeepgramResults(Struct):
-    channel: DeepgramChannel
-    start: Time
-    duration: Time
-    is_final: bool = False
-    speech_final: bool = False
-    channel_index: list[int] = []
-    metadata: DeepgramMetadata = field(default_factory=DeepgramMetadata)
-
-
-class DeepgramUtteranceEnd(Struct):
-    last_word_end: float
-
-
-class FluxTurnInfo(Struct):
-    event: Literal["StartOfTurn", "Update", "EagerEndOfTurn", "TurnResumed", "EndOfTurn"]
-    turn_index: int
-    transcript: str
-    request_id: str = ""
-    sequence_id: int | None = None
-    audio_window_start: Time = 0
-    audio_window_end: Time = 0
-    words: list[Word] = []
-
-
-class AssemblyBegin(Struct):
-    id: str = ""
-
-
-class AssemblyTurn(Struct):
-    turn_order: int
-    transcript: str
-    end_of_turn: bool
-    turn_is_formatted: bool = False
-    words: list[Word] = []
-
-
-class FunASRSentence(Struct):
-    """A sentence with no words, such as lone punctuation, is timed -1."""
-
-    start: Annotated[float, Meta(ge=-1, le=1e12)]
-    end: Annotated[float, Meta(ge=-1, le=1e12)]
-
-
-class FunASRResult(Struct):
-    mode: Literal["2pass-online", "2pass-offline", "online", "offline"]
-    text: str
-    wav_name: str = ""
-    is_final: bool = False
-    timestamp: str | list[tuple[Time, Time]] | None = None
-    stamp_sents: list[FunASRSentence] | None = None
-
-    def span_ms(self) -> tuple[float | None, float | None]:
-        pairs = self.timestamp
-        if isinstance(pairs, str):
-            try:
-                pairs = msgspec.json.decode(pairs or "[]", type=list[tuple[Time, Time]])
-            except (msgspec.DecodeError, UnicodeEncodeError):
-                raise InvalidRecord("expected [start, end] pairs in JSON", "timestamp") from None
-        pairs = pairs or [(s.start, s.end) for s in self.stamp_sents or [] if s.start >= 0]
-        return (pairs[0][0], pairs[-1][1]) if pairs else (None, None)
+def speech_start_ms(words: list[Word], window_start: float) -> float:
+    # A window opens with silence, which would date an answer before the bot's question.
+    return 1000 * ((words[0].start if words else None) or window_start)
