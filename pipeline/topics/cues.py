@@ -60,21 +60,20 @@ _CUES = {
     "done": """successful successfully confirmed booked reserved done been_made completed has_been
         成功 已 好了""",
 }
-_CUES_OF: dict[str, list[str]] = {}
+# Keyed by a word, or by a pair of words, as `cues` meets them.
+_CUES_OF: dict[str | tuple[str, ...], list[str]] = {}
 for _cue, _phrases in _CUES.items():
     for _phrase in _phrases.split():
-        _CUES_OF.setdefault(_phrase, []).append(_cue)
-_CUES_BY_WORDS = {
-    tuple(phrase.split("_")) if "_" in phrase else phrase: names
-    for phrase, names in _CUES_OF.items()
-}
-_CHINESE = sorted((phrase for phrase in _CUES_OF if not phrase.isascii()), key=len, reverse=True)
+        _key = tuple(_phrase.split("_")) if "_" in _phrase else _phrase
+        _CUES_OF.setdefault(_key, []).append(_cue)
+_PHRASES = " ".join(_CUES.values())
+_CHINESE = sorted({p for p in _PHRASES.split() if not p.isascii()}, key=lambda p: (-len(p), p))
 # The look-ahead spares most characters the whole list.
 _STARTS = "".join(sorted({phrase[0] for phrase in _CHINESE}))
 _TOKEN = re.compile(f"[a-z']+|[?!]|(?=[{_STARTS}])(?:{'|'.join(_CHINESE)})")
 
 # These say nothing of what a turn is about, so sharing them is no sign of the same topic.
-CUE_TERMS = frozenset(terms(" ".join(_CUES_OF).replace("_", " ") + " 一下 可以 get go know make"))
+CUE_TERMS = frozenset(terms(_PHRASES.replace("_", " ") + " 一下 可以 get go know make"))
 
 _SUBJECTS = {
     "delivery": "delivery deliver shipping shipment parcel package courier tracking"
@@ -131,4 +130,4 @@ def cues(text: str) -> set[str]:
     """The names of the cues in a text."""
     words = _TOKEN.findall(text.lower().replace("’", "'"))
     phrases = chain(words, pairwise(words))
-    return set().union(*filter(None, map(_CUES_BY_WORDS.get, phrases)))
+    return set().union(*filter(None, map(_CUES_OF.get, phrases)))
