@@ -2,32 +2,45 @@
 
 import re
 
+from pipeline.text import cues
+from pipeline.text.cues import any_of, english
+
 _REACH = 60
 _WRONG_BEFORE = re.compile(
-    r"(?:\bnot|(?:is|was)n['’]t|instead of|rather than|不是|而非)(?: order| number|订单)?[\s#:：]*$"
+    rf"(?:{any_of(cues.CONTRAST | {'not', '不是', '而非'}, whole_words=False)}|(?:is|was)n['’]t)"
+    r"(?: order| number|订单)?[\s#:：]*$"
 )
 _WRONG_AFTER = re.compile(
     r" (?:is|was) (?:wrong|incorrect|a typo|a mistake|my old)"
     r"|是?(?:错的|不对|[写说打输发记]错|不用了)"
 )
 _CHANGED_FROM = re.compile(r"\b(?:change|update|correct)d? .{0,40}from #?$")
-_CHANGED_TO = re.compile(r" ?(?:改|换|更正|更新|变更)[成为到]")
+_CHANGED_TO = re.compile(rf" ?(?:{any_of(cues.CHANGE_TO)}|(?:更正|更新|变更)[成为到])")
 _ADMITS_MISTAKE = re.compile(
-    r"\bi meant?\b|\bcorrect(?:ion|ed)?\b|\btypo|\bmis(?:typed|spoke|read)"
-    r"|\bwrong (?:one|number|order|code)|my (?:mistake|bad)|should (?:be|have been)"
-    r"|[说写打输发记弄搞看报]错|更正|正确的|应该是"
+    any_of(cues.MISTAKE | cues.MISCOPYING | cues.CLARIFICATION | cues.RIGHT_VERSION)
+)
+_HESITATION_CUES = (
+    cues.APOLOGY
+    | cues.SECOND_THOUGHT
+    | cues.DENIAL
+    | cues.REPLACEMENT
+    | cues.SUBSTITUTION
+    | cues.CHANGE_TO
 )
 _HESITATES = re.compile(
-    r"\b(?:sorry|actually|oops|wait|instead|make (?:it|that)|chang(?:e|ed)|updated?|is now)\b"
-    r"|\bnew (?:number|phone|mobile|e-?mail|post|zip)"
-    r"|^no\b|不对|不是|抱歉|对不起|不好意思|其实|等等|错了|[改换][成为到了用]"
-    r"|新的?(?:手机|电话|号码|邮箱)"
+    rf"{any_of(_HESITATION_CUES)}|^no\b|\b(?:change|update)d?\b|错了|[改换][了用]"
+    r"|\bnew (?:number|phone|mobile|e-?mail|post|zip)|新的?(?:手机|电话|号码|邮箱)"
 )
+# A value may follow one of these with no verb between: "oops, QX-70419".
+_LEADING_CUES = english(cues.APOLOGY | cues.MISTAKE | cues.REPLACEMENT)
+_LEADING_CUES |= {"actually", "不对", "更正"}
 _STATES = re.compile(
-    r"(?:\b(?:is|was|be|been|meant?(?: [a-z]+)?|to|use|actually|sorry|correction|now"
-    r"|make (?:it|that)|its)|['’]s|[是为成到用]|错了|不对|更正)[\s,，:：#*]*$"
+    rf"(?:{any_of(_LEADING_CUES)}|\b(?:is|was|be|been|meant?(?: [a-z]+)?|to|use|now|its)"
+    r"|['’]s|[是为成到用]|错了)[\s,，:：#*]*$"
 )
-_ADDS = re.compile(r"\b(?:also|another|other|second|too|as well|both)\b|另|还有|第二|也|再加")
+_ADDS = re.compile(
+    any_of(cues.ADDITION | {"other", "second", "as well", "另", "还有", "第二", "再加"})
+)
 
 
 def is_withdrawn(text: str, start: int, end: int) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 
+from pipeline.text import cues
 from pipeline.text.terms import terms
 
 # A correction is short, or says so at the start or the end.
@@ -45,20 +46,31 @@ def _whole(pattern: str) -> re.Pattern[str]:
 _VALUE = _whole("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
 _VALUE_OF_KIND = {kind: _whole(pattern) for kind, pattern in _KINDS.items()}
 # These say outright that something is changed.
+_CHANGE_CUES = (
+    cues.MISTAKE
+    | cues.RETRACTION
+    | cues.CANCELLATION
+    | cues.REVERSAL
+    | cues.CHANGE_OF_PLAN
+    | cues.CHANGE_TO
+    | cues.SUBSTITUTION
+    | cues.CONTRAST
+)
 _CHANGE = re.compile(
-    r"""\b(?:instead\b|rather\ than|i\ meant\b|correction\b|scratch\ that|never\ ?mind
-        |on\ second\ thought|changed\ my\ mind|change\ of\ plan|my\ (?:mistake|bad)\b|no\ longer
-        |reschedul|postpon|cancel\ that|no,?\ wait|wait,?\ no\b|we(?:'ve)?\ moved|i(?:'ve)?\ moved
-        |(?:change|switch|move|push|update)\ (?:it|that|them|the|my|our)\b[^.!?]{0,40}\ to\b)
-    |[改换][成为到]|改[在用一下寄送期约]|更正|[说写打记弄搞填选]错|不要了|算了|推迟到|提前到|搬[家到]""",
+    rf"""{cues.any_of(_CHANGE_CUES)}|\b(?:reschedul|postpon
+    |(?:change|switch|move|push|update)\ (?:it|that|them|the|my|our)\b[^.!?]{{0,40}}\ to\b)""",
     re.VERBOSE,
 )
 # These are as common in ordinary talk, so they count only with a value after them.
+_HESITATION_CUES = (
+    # 对不起 mostly opens a refusal, which goes on to name a price or a rating.
+    (cues.APOLOGY - {"对不起"})
+    | (cues.SECOND_THOUGHT | cues.DENIAL | cues.CLARIFICATION | cues.REPLACEMENT)
+    | {"let's do", "let's say", "还是", "改", "换"}
+)
 _HESITATION = re.compile(
-    r"""\b(?:actually|sorry|oops|wait|make\ (?:it|that)|i\ mean|should\ be|let's\ (?:do|say)
-        |is\ now|new\ (?=address|number|phone|email|date|time)|not(?=\ ))|^no\b
-    |不是|不对|其实|还是|等等|抱歉|不好意思|应该是|[改换]""",
-    re.VERBOSE,
+    cues.any_of(_HESITATION_CUES, whole_words=False)
+    + r"|\b(?:new (?=address|number|phone|email|date|time)|not(?= ))|^no\b"
 )
 _CHINESE_CONTRAST = re.compile(r"(?<!是)不是[^，。,]{1,10}[，, ]?(?<![而但就可还])是")
 # How far after its cue a value may start. "Not" is too common to reach past the next word.
@@ -115,9 +127,9 @@ def _readable(text: str) -> str:
 
 
 def _hesitates_over_value(text: str) -> bool:
-    cues = list(_HESITATION.finditer(text))
-    del cues[_CUES_AT_EACH_END:-_CUES_AT_EACH_END]
-    for cue in cues:
+    found = list(_HESITATION.finditer(text))
+    del found[_CUES_AT_EACH_END:-_CUES_AT_EACH_END]
+    for cue in found:
         last_start = cue.end() + _SHORT_REACH.get(cue[0], _REACH)
         value = _VALUE.search(text, cue.end(), last_start + _REACH)
         if value and value.start() <= last_start:

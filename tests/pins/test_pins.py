@@ -140,6 +140,8 @@ def test_broken_json_is_no_fragment(text):
         ("My order is QX-70418", "QX-70419, not QX-70418", "order: QX-70419"),
         ("My order is QX-70418", "Oops, I meant order ZB-11111", "order: ZB-11111"),
         ("My order is QX-70418", "Sorry, QX-70419", "order: QX-70419"),
+        ("My order is QX-70418", "Whoops, QX-70419", "order: QX-70419"),
+        ("My order is QX-70418", "My bad, QX-70419", "order: QX-70419"),
         ("My order is QX-70418", "Typo! The order is QX-70481.", "order: QX-70481"),
         ("My email is a@example.com", "Use b@example.org instead", "email: b@example.org"),
         ("phone 415-555-0132", "My new number is 650-555-0199", "new number: 650-555-0199"),

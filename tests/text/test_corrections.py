@@ -17,6 +17,7 @@ def corrects(later, earlier):
         ("I'll take two", "Sorry, make that 3"),
         ("It goes to 12 Elm Street", "Actually send it to my office"),
         ("The blue shirt, please", "Oops, I want green"),
+        ("The blue shirt, please", "Strike that, green"),
         ("I take a medium", "Wait, large is safer"),
         ("Reach me at a@example.com", "Sorry, it's b@example.com"),
         ("I'd like the vegetarian meal", "Change my meal to fish"),
@@ -45,6 +46,7 @@ def test_a_correction_is_linked_to_what_it_changes(earlier, later):
         "I'm not sure",
         "你是不是客服？",
         "其实我挺喜欢的",
+        "对不起，只有775元的房间",
     ],
 )
 def test_ordinary_talk_is_no_correction(text):

@@ -4,6 +4,7 @@ import re
 from enum import Enum, auto
 
 from pipeline.speech.tokens import Phrases, Token, word_set
+from pipeline.text import cues
 
 
 class Shape(Enum):
@@ -17,34 +18,31 @@ class Shape(Enum):
     RETRACTION = auto()  # send [the invoice, no wait,] a receipt
 
 
-def _phrases(text: str) -> Phrases:
-    return Phrases(text.split(","))
-
-
-_FILLERS = _phrases(
-    """like, you know, i mean, 那个, 这个, 那個, 這個, 就是, 就是说, 就是說, 然后, 然後, 那什么,
-    那啥, 怎么说呢, 啊, 诶, 哎, 唉, 哦, 噢, 额, 呸"""
+_FILLERS = Phrases(
+    word_set("那个 这个 那個 這個 就是 就是说 就是說 然后 然後 那什么 那啥 怎么说呢")
+    | word_set("啊 诶 哎 唉 哦 噢 额 呸")
+    | {"like", "you know", "i mean"}
 )
-# A run of these can stand between a slip and its fix.
-_CUES = _phrases(
-    """no, nope, sorry, i'm sorry, wait, oops, whoops, oh, or, rather, actually, instead, well, huh,
-    yeah, i mean, i meant, to say, to ask, make that, scratch that, strike that, change that to,
-    excuse me, pardon me, my bad, hold on, hold up, better yet, never mind, nevermind, correction,
-    disregard that, cancel that, forget that, ignore that, that should be, i should say, tell me,
-    and tell me, can you tell me, i want to know, 不对, 不是, 不, 哦, 啊, 说错了, 我是说,
-    应该是, 是"""
+# A run of these can stand between a slip and its fix. Those taken out are left to recall and
+# pins, which delete nothing.
+_CUES = Phrases(
+    (
+        cues.english(cues.APOLOGY | cues.SECOND_THOUGHT | cues.MISTAKE | cues.CANCELLATION)
+        | (cues.EDITING_TERMS | cues.INTERRUPTION | cues.DENIAL | cues.RETRACTION | cues.DISMISSAL)
+        | (cues.CLARIFICATION | cues.REWORDING | cues.REPLACEMENT | cues.SUBSTITUTION)
+    )
+    - {"my mistake", "should be", "make it", "is now"}
 )
-_FIRM_CUES = _phrases(
-    """no wait, wait no, no no, no sorry, sorry no, no actually, actually no, no rather, or rather,
-    or actually, or instead, no instead, i meant, no i mean, sorry i mean, oh i mean, wait i mean,
-    make that, scratch that, strike that, change that to, better yet, disregard that, ignore that,
-    that should be, i should say"""
+_FIRM_CUES = Phrases(
+    (cues.DOUBLE_CUES | cues.REVERSAL | cues.RETRACTION | cues.REWORDING)
+    | (cues.DISMISSAL - {"forget that"})
+    | {"i meant", "make that"}
 )
 # Cue words that announce nothing by themselves: "a refund or a voucher".
 _WEAK_CUES = word_set("or oh well yeah instead and can you tell me to say ask 是 哦 啊")
 _ADVERBS = word_set("actually rather")
 _NEGATIONS = word_set("不 没 沒 别 別 无 無 非 未 勿 否 莫 甭 唔 no not never cannot nor without")
-_ADDITIONS = word_set("also too another well both 也 还 還 再 又")
+_ADDITIONS = cues.ADDITION | word_set("well 还 還 再 又")
 _QUESTION_WORDS = word_set("what what's when where who who's whom whose which why how")
 _PREPOSITIONS = word_set("in on at to from for by with of during about")
 _SUBJECTS = word_set("i i'm i'd i've i'll you you're he she it it's we we're they they're")
