@@ -1,9 +1,7 @@
-"""Measures speech cleaning: `python -m benchmarks.speech FOLDER`.
+"""Scores speech cleaning beside a word list, and times it: `python -m benchmarks.speech FOLDER`.
 
-Units are Chinese characters and English words, ignoring case and punctuation. Only pairs whose
-reference can be reached by deletion count. The output is matched to the reference by their
-longest common subsequence: reference units outside it are damage, and output units outside it
-are surplus that is left.
+The shipped thresholds were chosen on the pairs and the service turns. For cross-validated figures,
+run `python -m training.speech_thresholds FOLDER`.
 """
 
 import argparse
@@ -13,64 +11,50 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from devtools.datasets import load_all
+from devtools import speech
+from devtools.datasets import load
+from devtools.speech import Sample
 from pipeline.speech.cleaning.cleaner import Cleaner
-from training import corpus
 
 Clean = Callable[[str], str]
-_UNIT = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+(?:'[a-z]+)?")
+_FILLER = re.compile(
+    r"(?:\b(?:u+h+|u+m+|erm?|ah|hm+|mm+|you know|i meant?|no|wait|sorry|(?:or )?rather|actually"
+    r"|scratch that)\b|[呃嗯啊])[,，]? ?",
+    re.IGNORECASE,
+)
+_ENGLISH_REPEAT = re.compile(r"\b([a-z']+(?: [a-z']+){0,5})[, ]+(?=\1\b)", re.IGNORECASE)
+_CHINESE_REPEAT = re.compile(
+    r"((?:(?![零一二三四五六七八九十幺])[\u3400-\u9fff]){1,8})[，, ]?(?=\1)"
+)
 
 
-def units(text: str) -> list[str]:
-    return _UNIT.findall(text.lower().replace("’", "'"))
+def clean_by_word_list(text: str) -> str:
+    """The baseline: drops listed fillers, then whatever is said twice running, except numbers."""
+    for noise in (_FILLER, _ENGLISH_REPEAT, _CHINESE_REPEAT):
+        text = noise.sub("", text)
+    return text
 
 
-def common_length(first: list[str], second: list[str]) -> int:
-    row = [0] * (len(second) + 1)
-    for unit in first:
-        above, row = row, [0]
-        for index, other in enumerate(second):
-            row.append(above[index] + 1 if unit == other else max(above[index + 1], row[-1]))
-    return row[-1]
+def untuned_sets(folder: Path) -> dict[str, list[Sample]]:
+    """Fluent text that no weight, rule or threshold was chosen on. Never tune on it."""
+    sets = {}
+    for title, name, roles in (
+        ("LongMemEval, the user's turns", "recall_en_longmemeval", {"user"}),
+        ("SCM, Chinese chats", "recall_zh_scm", {"user", "assistant"}),
+    ):
+        if any(folder.glob(f"{name}.jsonl*")):
+            sets[title] = speech.fluent_turns(
+                {**chat, "turns": [turn for turn in chat["turns"] if turn["role"] in roles]}
+                for chat in load(folder, name)
+            )
+    return sets
 
 
-def score_pairs(pairs: list[dict], clean: Clean) -> str:
-    counted = surplus = left = wanted = lost = 0
-    for pair in pairs:
-        spoken, reference = units(pair["spoken"]), units(pair["clean"])
-        if common_length(spoken, reference) < len(reference):
-            continue
-        output = units(clean(pair["spoken"]))
-        matched = common_length(output, reference)
-        counted += 1
-        surplus += len(spoken) - len(reference)
-        left += len(output) - matched
-        wanted += len(reference)
-        lost += len(reference) - matched
-    return f"{counted} pairs | {1 - left / surplus:.1%} removed, {lost / wanted:.2%} damage"
-
-
-def score_hesitations(records: list[dict], clean: Clean) -> str:
+def score_hesitations(spoken: list[str], clean: Clean) -> str:
     def count(texts: list[str]) -> int:
-        return sum(unit in ("um", "uh") for text in texts for unit in units(text))
+        return sum(unit in ("um", "uh") for text in texts for unit in speech.units(text))
 
-    spoken = [record["spoken"] for record in records]
-    gone = 1 - count([*map(clean, spoken)]) / count(spoken)
-    return f"{len(spoken)} utterances | {gone:.1%} of um and uh gone"
-
-
-def score_fluent(conversations: list[dict], clean: Clean) -> str:
-    turns = before = after = values = changed = 0
-    for conversation in conversations:
-        texts = {turn["id"]: turn["content"] for turn in conversation["turns"]}
-        cleaned = {turn_id: clean(text) for turn_id, text in texts.items()}
-        turns += len(texts)
-        before += sum(len(units(text)) for text in texts.values())
-        after += sum(len(units(text)) for text in cleaned.values())
-        for entity in conversation.get("entities", []):
-            values += 1
-            changed += entity["value"] not in cleaned[entity["turn"]]
-    return f"{turns} turns | {1 - after / before:.3%} deleted, {changed} of {values} values changed"
+    return f"{1 - count([*map(clean, spoken)]) / count(spoken):.1%} of um and uh gone"
 
 
 def cpu_seconds(clean: Clean, text: str) -> float:
@@ -110,24 +94,21 @@ def main() -> None:
     )
     options = parser.parse_args()
 
-    def load(pattern: str) -> list[dict]:
-        return [
-            record
-            for name, records in load_all(options.folder, pattern).items()
-            for record in records
-            if options.unseen or name not in corpus.SPLIT_SETS or corpus.is_held_out(record)
-        ]
+    def spoken(pattern: str) -> list[str]:
+        records = speech.for_scoring(options.folder, pattern, unseen=options.unseen)
+        return [record["spoken"] for record in records]
 
     clean = Cleaner().clean
-    cs2w = [r for r in load("speech_zh_cs2w") if {*r["kind"].split("+")} <= {"filler", "repair"}]
-    print("| Data | Size | Result | Target |\n|---|---|---|---|")
-    print(f"| CS2W, fillers and repairs | {score_pairs(cs2w, clean)} | 55%, at most 1% |")
-    print(f"| Disfl-QA | {score_pairs(load('speech_en_disflqa'), clean)} | 50%, at most 1.5% |")
-    print(f"| AMI | {score_hesitations(load('speech_en_ami'), clean)} | 98% |")
-    for language, code in (("English", "en"), ("Chinese", "zh")):
-        result = score_fluent(load(f"service_{code}_*"), clean)
-        print(f"| {language} service turns | {result} | at most 0.3%, none |")
-    report_speed([record["spoken"] for record in load("speech_*")], clean)
+    cleaners = (clean, clean_by_word_list)
+    sets = speech.scored_sets(options.folder, unseen=options.unseen) | untuned_sets(options.folder)
+    print("| Data | Size | Turnstream | Word list |\n|---|---|---|---|")
+    for name, samples in sets.items():
+        results = " | ".join(str(speech.score(samples, cleaner)) for cleaner in cleaners)
+        print(f"| {name} | {len(samples)} | {results} |")
+    meetings = spoken("speech_en_ami")
+    results = " | ".join(score_hesitations(meetings, cleaner) for cleaner in cleaners)
+    print(f"| AMI | {len(meetings)} | {results} |")
+    report_speed(spoken("speech_*"), clean)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,11 @@
-"""Reads the text that the tagger learns from, and says which records it never sees."""
+"""Reads the text that the tagger learns from."""
 
 import re
-import zlib
 from pathlib import Path
 
 from devtools.datasets import Record, load
+from devtools.speech import is_held_out
 
-# Sets that are split between training and measuring. Any other is used for only one of them.
-SPLIT_SETS = ("speech_en_disflqa", "service_en_multiwoz")
 # Each set of fluent text with its share of the language's examples.
 ENGLISH = {
     "service_en_multiwoz": 4,
@@ -24,13 +22,8 @@ WRITTEN_CHINESE = ("recall_zh_lifebench", "topic_zh_crosswoz")
 _SENTENCE = re.compile(r"(?<=[。！？\n])|(?<=[.!?]) +")
 
 
-def is_held_out(record: Record) -> bool:
-    """True for a quarter of the records. Pairs that share their clean text stay together."""
-    return zlib.crc32((record.get("clean") or record["id"]).encode()) % 4 == 0
-
-
 def for_training(folder: Path, name: str) -> list[Record]:
-    return [r for r in load(folder, name) if name not in SPLIT_SETS or not is_held_out(r)]
+    return [record for record in load(folder, name) if not is_held_out(name, record)]
 
 
 def passages(folder: Path, name: str) -> list[str]:

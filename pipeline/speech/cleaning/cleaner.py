@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 
 from pipeline.speech.cleaning import guards, repairs, rules
 from pipeline.speech.cleaning.language import Language, identify
+from pipeline.speech.cleaning.thresholds import SHIPPED, Thresholds
 from pipeline.speech.tokens import TAG, Phrases, Token, join, tokenize
 
 # About ten minutes of speech. Longer text gets the rules alone, so that it cannot stall a worker.
@@ -25,9 +26,15 @@ def _gap_for_tags(tags: re.Match[str]) -> str:
 class Cleaner:
     """Deletes fillers, stutters, restarts and recognisers' tags from Chinese and English."""
 
-    def __init__(self, extra_fillers: Sequence[str] = (), protected: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        extra_fillers: Sequence[str] = (),
+        protected: Sequence[str] = (),
+        thresholds: Thresholds = SHIPPED,
+    ) -> None:
         self._extra_fillers = Phrases(extra_fillers)
         self._protected = Phrases(protected)
+        self._thresholds = thresholds
 
     def clean(self, text: str) -> str:
         # Imported here so that a deployment with no speech never loads numpy or the weights.
@@ -41,10 +48,10 @@ class Cleaner:
         live = [token for token in tokens if not token.deleted]
         if language is Language.SUPPORTED and 1 < len(live) <= LONGEST_TAGGED:
             scores = tagger.scores(tokens)
-            if repairs.has_suspects(scores):
+            if repairs.has_suspects(scores, self._thresholds):
                 guards.lock_for_repairs(live)
                 self._protect(tokens)
-                repairs.mark_repairs(live, scores)
+                repairs.mark_repairs(live, scores, self._thresholds)
         if not live:
             # With nothing else said, 嗯 may be the answer.
             for token in tokens:
