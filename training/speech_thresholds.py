@@ -29,7 +29,7 @@ MOST_DAMAGE = {
     speech.ENGLISH_SERVICE: 0.003,
     speech.CHINESE_SERVICE: 0.003,
 }
-STARTS = 10
+CLIMBS = 40
 SHAPES = list(Shape)
 
 Sets = dict[str, list[Sample]]
@@ -96,10 +96,22 @@ class Outcomes:
             ]
         )
 
-    def climb(self, start: Sequence[int], without: int | None) -> tuple[Merit, Thresholds]:
-        """Moves one threshold at a time to its best place, judged by all the folds but one."""
+    def search(self, random: Random, without: int | None) -> tuple[Merit, Thresholds]:
+        """The best thresholds found, judged by every fold except `without`."""
         tallies = np.delete(self._tallies, [] if without is None else without, axis=1).sum(axis=1)
-        point, before = list(start), None
+        merit, point = self._climb([random.randrange(len(GRID)) for _ in SHAPES], tallies)
+        # At a limit, one threshold can fall only if another rises. No single move finds that.
+        for _ in range(CLIMBS):
+            start = point.copy()
+            for shape in random.sample(range(len(SHAPES)), 3):
+                start[shape] = random.randrange(len(GRID))
+            merit, point = max((merit, point), self._climb(start, tallies))
+        needed = {shape: GRID[place] for shape, place in zip(SHAPES, point, strict=True)}
+        return merit, Thresholds(self._suspect, self._likely, needed)
+
+    def _climb(self, point: list[int], tallies: NDArray[np.float64]) -> tuple[Merit, list[int]]:
+        """Moves one threshold at a time to its best place, until none moves."""
+        before = None
         while point != before:
             before = point.copy()
             for shape in range(len(SHAPES)):
@@ -109,8 +121,7 @@ class Outcomes:
                 merit, point[shape] = max(
                     (_merit(sets), place) for place, sets in enumerate(totals.tolist())
                 )
-        needed = {shape: GRID[place] for shape, place in zip(SHAPES, point, strict=True)}
-        return merit, Thresholds(self._suspect, self._likely, needed)
+        return merit, point
 
 
 def _merit(counts: list[list[int]]) -> Merit:
@@ -125,11 +136,7 @@ def _merit(counts: list[list[int]]) -> Merit:
 
 def fit(searched: Sequence[Outcomes], seed: int, without: int | None = None) -> Thresholds:
     random = Random(seed)
-    peaks = [
-        outcomes.climb([random.randrange(len(GRID)) for _ in SHAPES], without)
-        for outcomes in searched
-        for _ in range(STARTS)
-    ]
+    peaks = [outcomes.search(random, without) for outcomes in searched]
     return max(peaks, key=lambda peak: peak[0])[1]
 
 
