@@ -27,6 +27,13 @@ exec "$@" 3<&-
 """
 
 
+def describe_exit(status: int) -> str:
+    """Completes a sentence that starts with the process's name."""
+    if status >= 0:
+        return f"ended with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+
+
 class Child:
     """Runs in a group of its own, so Ctrl-C reaches only the parent, which stops it in order.
 

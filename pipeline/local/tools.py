@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from pipeline.errors import SetupError
-from pipeline.local.process import Child
+from pipeline.local.process import Child, describe_exit
 
 KAFKA_VERSION = "4.4.0"
 _PROGRESS_INTERVAL_S = 5
@@ -76,8 +76,9 @@ def _on_path(name: str, flag: str, major_version: str, *, at_least: int) -> Path
 
 def _from_conda(title: str, package: str, versions: str) -> Path:
     def fetch(folder: Path) -> None:
-        spec = f"{package} {versions}"
-        command = [sys.executable, "-m", "pipeline.local.conda", str(folder / "env"), spec]
+        # -P, or a `pipeline` in the user's folder would be imported in place of this one.
+        helper = [sys.executable, "-P", "-X", "faulthandler", "-m", "pipeline.local.conda"]
+        command = [*helper, str(folder / "env"), f"{package} {versions}"]
         _download(title, "from conda-forge", command, folder)
 
     return _cached(package, fetch) / "env"
@@ -120,13 +121,19 @@ def _download(
         child = Child(command, env=env, output=output)
     started = reported = time.monotonic()
     try:
-        while child.poll() is None:
+        while (status := child.poll()) is None:
             time.sleep(0.1)
             if time.monotonic() - reported >= _PROGRESS_INTERVAL_S:
                 reported = time.monotonic()
                 print(f"  still fetching {title}, {reported - started:.0f} s", file=sys.stderr)
     finally:
         child.kill()
-    if child.poll() != 0:
-        raise SetupError(f"{title} is missing and could not be fetched {source}; see {log}.")
+    if status != 0:
+        ending = describe_exit(status)
+        with log.open("a") as text:
+            print(f"The download {ending}.", file=text)
+        raise SetupError(
+            f"{title} is missing and could not be fetched {source}: "
+            f"the download {ending}; see {log}."
+        )
     print(f"  {title} is ready", file=sys.stderr)
