@@ -1,10 +1,11 @@
 """Starts the servers that the settings leave to this machine, and stops them afterwards."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from pipeline.errors import SetupError
 from pipeline.local.servers import Kafka, Redis, Server
@@ -43,16 +44,14 @@ def local_stack(settings: Settings) -> Iterator[Stack]:
 def _claim(data_dir: Path) -> Iterator[None]:
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (data_dir / "stack.lock").open("w")
+        lock = FileLock(data_dir / "stack.lock").acquire(blocking=False)
+    except Timeout:
+        raise SetupError(
+            f"Another Turnstream is using {data_dir}: stop it, or choose another --data-dir."
+        ) from None
     except OSError as error:
         raise SetupError(
             f"Cannot keep data in {data_dir} ({error.strerror}): choose another --data-dir."
         ) from None
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SetupError(
-                f"Another Turnstream is using {data_dir}: stop it, or choose another --data-dir."
-            ) from None
         yield

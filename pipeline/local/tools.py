@@ -1,6 +1,5 @@
 """Finds Java, Redis and Kafka, and fetches what is missing into the user's cache, once."""
 
-import fcntl
 import os
 import re
 import shutil
@@ -9,6 +8,8 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+
+from filelock import FileLock
 
 from pipeline.errors import SetupError
 from pipeline.local.process import Child, describe_exit
@@ -93,13 +94,12 @@ def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
         return folder
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = folder.with_name(f"{name}.lock").open("w")
+        lock = FileLock(folder.with_name(f"{name}.lock")).acquire()
     except OSError as error:
         raise SetupError(
             f"Cannot write to {folder.parent} ({error.strerror}); set XDG_CACHE_HOME."
         ) from None
     with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
