@@ -31,9 +31,9 @@ def main(folder: str, *names: str) -> int:
     records = [record for one_of_each in in_turn for record in one_of_each if record]
     with tempfile.TemporaryDirectory() as data_dir:
         ports = {"kafka_port": free_port(), "redis_port": free_port(), "http_port": 0}
-        with running_pipeline(Settings(data_dir=Path(data_dir), **ports)) as crew:
-            last = asyncio.run(_last_contexts(crew.settings, records))
-            archived = _archived(crew.settings, len(records))
+        with running_pipeline(Settings(data_dir=Path(data_dir), **ports)) as running:
+            last = asyncio.run(_last_contexts(running.settings, records))
+            archived = _archived(running.settings, len(records))
     sent = Counter((record["session_id"], record["turn_id"]) for record in records)
     wrong = (sent - archived) + (archived - sent)
     over = [context for context in last.values() if context["tokens"] > context["budget"]]

@@ -19,8 +19,8 @@ from benchmarks.speed.dialogue import Crowd
 from benchmarks.speed.load import Plan, Timings, play
 from benchmarks.speed.peers import READY_FILE
 from pipeline.kafka.topics import Topics, ensure_topics
-from pipeline.local.crew import environment_for
 from pipeline.local.process import Child
+from pipeline.local.worker_group import environment_for
 from pipeline.settings import Settings
 
 _PATIENCE_S = 600

@@ -15,8 +15,8 @@ from benchmarks.speed.profiling import profile
 from benchmarks.speed.summaries import SummaryServer
 from pipeline.cli.dev import direct
 from pipeline.kafka.topics import home_partition
-from pipeline.local.crew import ROLES
 from pipeline.local.servers import free_port
+from pipeline.local.worker_group import ROLES
 from pipeline.stores.redis.keys import Keys
 
 LEXICAL = {"recall_deadline_ms": 0, "budget": 2000}

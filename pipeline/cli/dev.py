@@ -5,18 +5,28 @@ import signal
 import time
 import urllib.request
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import click
 
 from pipeline.cli.options import with_settings
+from pipeline.errors import SetupError
 from pipeline.kafka.topics import Topics
-from pipeline.local.crew import ROLES, Crew, crew_of
 from pipeline.local.stack import local_stack
+from pipeline.local.supervisor import Supervisor
+from pipeline.local.worker_group import ROLES, WorkerGroup
 from pipeline.settings import Settings
 from pipeline.web.server import listen, local_url
 
 # The routes are on this machine, whatever proxy the environment names.
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_START_TRIES = 3
+
+
+@dataclass(frozen=True)
+class RunningPipeline:
+    settings: Settings
+    supervisor: Supervisor
 
 
 @click.command()
@@ -27,22 +37,32 @@ def command(settings: Settings) -> None:
     A line that starts with `ready` says when turns can be sent. Ctrl-C stops everything, and the
     data stays in --data-dir.
     """
-    with until_stopped(), running_pipeline(settings) as crew:
+    with until_stopped(), running_pipeline(settings) as running:
         topics, brokers = Topics(settings.namespace), ",".join(settings.bootstrap_servers)
-        url = local_url(settings.http_host, crew.settings.http_port)
+        url = local_url(settings.http_host, running.settings.http_port)
         click.echo(f"ready: send to {topics.turns} on {brokers}, and inspect at {url}")
-        crew.watch()
+        running.supervisor.watch()
 
 
 @contextlib.contextmanager
-def running_pipeline(settings: Settings) -> Iterator[Crew]:
-    """The local stack and the three roles, all ready."""
+def running_pipeline(settings: Settings) -> Iterator[RunningPipeline]:
+    """The local stack and the three roles, all ready, and each restarted if it dies."""
     settings = with_http_port(settings)
-    with local_stack(settings), crew_of(settings, ROLES) as crew:
+    with (
+        local_stack(settings) as stack,
+        WorkerGroup.for_roles(settings, ROLES) as group,
+        Supervisor([*stack.started, *group.workers]) as supervisor,
+    ):
         while not is_ready(settings):
-            crew.check()
+            supervisor.check()
+            for worker in group.workers:
+                if worker.exits >= _START_TRIES:
+                    raise SetupError(
+                        f"The {worker.name} role did not start in {_START_TRIES} tries; "
+                        "see the log above."
+                    )
             time.sleep(0.2)
-        yield crew
+        yield RunningPipeline(settings, supervisor)
 
 
 def with_http_port(settings: Settings) -> Settings:

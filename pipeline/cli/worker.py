@@ -12,8 +12,8 @@ import click
 
 from pipeline.cli.options import with_settings
 from pipeline.errors import SetupError
-from pipeline.local.crew import ROLES, crew_of
-from pipeline.local.supervisor import SETUP_ERROR_STATUS
+from pipeline.local.supervisor import Supervisor
+from pipeline.local.worker_group import ROLES, SETUP_ERROR_STATUS, WorkerGroup
 from pipeline.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -35,8 +35,12 @@ def command(
         _run_here(settings, roles[0], dict(siblings))
     from pipeline.cli.dev import until_stopped, with_http_port
 
-    with until_stopped(), crew_of(with_http_port(settings), roles or ROLES) as crew:
-        crew.watch()
+    with (
+        until_stopped(),
+        WorkerGroup.for_roles(with_http_port(settings), roles or ROLES) as group,
+        Supervisor(group.workers) as supervisor,
+    ):
+        supervisor.watch()
 
 
 def _run_here(settings: Settings, role: str, siblings: dict[str, int]) -> NoReturn:

@@ -3,17 +3,19 @@
 import socket
 import time
 import uuid
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
 from pipeline.errors import SetupError
 from pipeline.local import tools
-from pipeline.local.process import Child
+from pipeline.local.process import Child, describe_exit
+from pipeline.local.supervisor import Service
 
 HOST = "127.0.0.1"
 _START_TIMEOUT_S = 180
 _STOP_TIMEOUT_S = 20
+_RESTART_TRIES = 3
 
 
 def free_port() -> int:
@@ -21,19 +23,14 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-class Server(ABC):
-    name: str
+class Server(Service):
     _ready_line: bytes
 
     def __init__(self, directory: Path, port: int) -> None:
         self.directory = directory.absolute()
         self.port = port
-        self._child: Child | None = None
-
-    @property
-    def pid(self) -> int | None:
-        """None unless it is running."""
-        return self._child.pid if self._child and self._child.poll() is None else None
+        self._log_offset = 0
+        self._failed_tries = 0
 
     @property
     def log(self) -> Path:
@@ -53,37 +50,56 @@ class Server(ABC):
         if self.pid is not None:
             return
         self.kill()
-        self.check_port()
-        self.directory.mkdir(parents=True, exist_ok=True)
-        self.log.write_bytes(b"")
+        self.log.unlink(missing_ok=True)
         try:
-            self._child = self._launch()
+            self.launch()
             self._wait_until_ready()
         except BaseException:
             self.kill()
             raise
 
     def stop(self) -> None:
-        if self._child:
-            self._child.terminate()
-            self._child.wait(_STOP_TIMEOUT_S)
+        self.terminate()
+        self.wait(_STOP_TIMEOUT_S)
 
-    def kill(self) -> None:
-        if self._child:
-            self._child.kill()
+    def launch(self) -> None:
+        self.check_port()
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self.log.touch()
+        self._log_offset = self.log.stat().st_size  # What came before may say why it died.
+        self._child = self._spawn()
+
+    def on_exit(self, status: int) -> None:
+        self._failed_tries = 0 if self._became_ready() else self._failed_tries + 1
+        if self._failed_tries >= _RESTART_TRIES:
+            raise SetupError(
+                f"{self.name} stopped and did not come back in {_RESTART_TRIES} tries: "
+                f"it {describe_exit(status)}; see {self.log}."
+            )
 
     @abstractmethod
-    def _launch(self) -> Child: ...
+    def _spawn(self) -> Child: ...
 
     def _run(self, *command: str | Path, env: Mapping[str, str] | None = None) -> Child:
         with self.log.open("ab") as output:
             return Child(command, env=env, cwd=self.directory, output=output)
 
+    def _became_ready(self) -> bool:
+        try:
+            return self._ready_line in self.log.read_bytes()[self._log_offset :]
+        except FileNotFoundError:
+            return False
+
     def _wait_until_ready(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S
-        while self._ready_line not in self.log.read_bytes():
-            if self.pid is None or time.monotonic() > deadline:
-                raise SetupError(f"{self.name} did not start; see {self.log}.")
+        while not self._became_ready():
+            if (status := self.poll()) is not None:
+                ending = describe_exit(status)
+                raise SetupError(f"{self.name} did not start: it {ending}; see {self.log}.")
+            if time.monotonic() > deadline:
+                raise SetupError(
+                    f"{self.name} did not start in {_START_TIMEOUT_S} s; see {self.log}."
+                )
             time.sleep(0.02)
 
 
@@ -91,7 +107,7 @@ class Redis(Server):
     name = "Redis"
     _ready_line = b"Ready to accept connections"
 
-    def _launch(self) -> Child:
+    def _spawn(self) -> Child:
         options = ["--bind", HOST, "--port", str(self.port), "--appendonly", "yes", "--save", ""]
         return self._run(tools.redis_server(), *options)
 
@@ -108,7 +124,7 @@ class Kafka(Server):
         super().__init__(directory, port)
         self._overrides = properties or {}
 
-    def _launch(self) -> Child:
+    def _spawn(self) -> Child:
         lines = [f"{key}={value}\n" for key, value in self._properties().items()]
         (self.directory / "server.properties").write_text("".join(lines))
         if not (self.directory / "data/meta.properties").exists():

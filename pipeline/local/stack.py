@@ -14,30 +14,32 @@ from pipeline.settings import Settings
 
 @dataclass(frozen=True)
 class Stack:
-    """A server that the settings place elsewhere is never started, and has no `pid`."""
+    """A server that the settings place elsewhere is never started, and has no `pid`.
+
+    Nothing here restarts a server: give `started` to a `Supervisor` for that.
+    """
 
     kafka: Kafka
     redis: Redis
+    started: list[Server]
 
 
 @contextmanager
 def local_stack(settings: Settings) -> Iterator[Stack]:
-    stack = Stack(
-        Kafka(settings.data_dir / "kafka", settings.kafka_port),
-        Redis(settings.data_dir / "redis", settings.redis_port),
-    )
+    kafka = Kafka(settings.data_dir / "kafka", settings.kafka_port)
+    redis = Redis(settings.data_dir / "redis", settings.redis_port)
     servers: list[Server] = []
     if not settings.redis_url.get_secret_value():
-        servers.append(stack.redis)
+        servers.append(redis)
     if not settings.kafka_brokers:
-        servers.append(stack.kafka)
+        servers.append(kafka)
     with _claim(settings.data_dir), ExitStack() as running:
         for server in servers:
             server.check_port()  # Before any download, so that the refusal is quick.
         for server in servers:
             running.callback(server.stop)
             server.start()
-        yield stack
+        yield Stack(kafka, redis, servers)
 
 
 @contextmanager

@@ -1,84 +1,121 @@
-"""Keeps a set of child processes running."""
+"""Starts workers and servers again when they die."""
 
 import logging
+import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Self
 
-from pipeline.errors import SetupError
-from pipeline.local.process import Child
+from pipeline.local.process import Child, describe_exit
 
 logger = logging.getLogger(__name__)
 
-SETUP_ERROR_STATUS = 2
+_POLL_S = 0.1
 _FIRST_DELAY_S = 0.25
 _LONGEST_DELAY_S = 10.0
 _STABLE_AFTER_S = 30.0
-_STOP_TIMEOUT_S = 20.0
 
 
-@dataclass
-class _Run:
-    child: Child
-    started: float
-    next_delay: float
-    restart_at: float | None = None
+class Service(ABC):
+    """A program that is meant to keep running, as one child process after another."""
+
+    name: str
+    _child: Child | None = None
+
+    @abstractmethod
+    def launch(self) -> None:
+        """Start a new process, without waiting for it to be ready."""
+
+    @abstractmethod
+    def on_exit(self, status: int) -> None:
+        """Called once each time it dies. Raises `SetupError` if a restart cannot help."""
+
+    @property
+    def pid(self) -> int | None:
+        """None unless it is running."""
+        return self._child.pid if self._child and self._child.poll() is None else None
+
+    def poll(self) -> int | None:
+        """The exit status of its last process, or None if that has not ended."""
+        return self._child.poll() if self._child else None
+
+    def terminate(self) -> None:
+        if self._child:
+            self._child.terminate()
+
+    def wait(self, timeout: float) -> None:
+        """Wait for it to end, and kill it if the time runs out."""
+        if self._child:
+            self._child.wait(timeout)
+
+    def kill(self) -> None:
+        if self._child:
+            self._child.kill()
 
 
 class Supervisor:
-    """Starts the commands on entry and stops them on exit. `env` is their whole environment."""
+    """Restarts the services from a thread, between entry and exit.
 
-    def __init__(
-        self, commands: Mapping[str, Sequence[str]], env: Mapping[str, str] | None = None
-    ) -> None:
-        self._commands = commands
-        self._env = env
-        self._runs: dict[str, _Run] = {}
+    Their owners start them before, and stop them after.
+    """
+
+    def __init__(self, services: Iterable[Service]) -> None:
+        self._restarters = [_Restarter(service) for service in services]
+        self._stopping = threading.Event()
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._supervise, name="supervisor")
 
     def __enter__(self) -> Self:
-        with ExitStack() as on_failure:
-            on_failure.push(self)
-            for name in self._commands:
-                self._start(name, _FIRST_DELAY_S)
-            on_failure.pop_all()
+        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        deadline = time.monotonic() + _STOP_TIMEOUT_S
-        with ExitStack() as on_interrupt:
-            for run in self._runs.values():
-                on_interrupt.callback(run.child.kill)
-                run.child.terminate()
-            for run in self._runs.values():
-                run.child.wait(max(0, deadline - time.monotonic()))
+        self._stopping.set()
+        self._thread.join()
 
-    @property
-    def pids(self) -> dict[str, int]:
-        """The children that are running now."""
-        return {name: run.child.pid for name, run in self._runs.items() if run.child.poll() is None}
+    def check(self) -> None:
+        """Raise if a service has stopped for good."""
+        if self._failure:
+            raise self._failure
+
+    def watch(self) -> None:
+        """Block for as long as the services can run."""
+        while True:
+            self.check()
+            time.sleep(_POLL_S)
+
+    def _supervise(self) -> None:
+        try:
+            while not self._stopping.wait(_POLL_S):
+                for restarter in self._restarters:
+                    restarter.poll()
+        except Exception as error:
+            self._failure = error
+
+
+class _Restarter:
+    """Restarts one service, more slowly if it keeps dying."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._started = time.monotonic()
+        self._delay = _FIRST_DELAY_S
+        self._restart_at: float | None = None
 
     def poll(self) -> None:
-        """Restart the children that died, more slowly if they keep dying. Never blocks."""
-        now = time.monotonic()
-        for name, run in self._runs.items():
-            status = run.child.poll()
-            if status is None:
-                continue
-            if status == SETUP_ERROR_STATUS:
-                raise SetupError(f"The {name} process cannot run until the error above is fixed.")
-            if run.restart_at is None:
-                run.child.kill()
-                if now - run.started > _STABLE_AFTER_S:
-                    run.next_delay = _FIRST_DELAY_S
-                run.restart_at = now + run.next_delay
-                logger.warning(
-                    "%s ended with status %d; restarting it in %g s", name, status, run.next_delay
-                )
-            elif now >= run.restart_at:
-                self._start(name, min(2 * run.next_delay, _LONGEST_DELAY_S))
-
-    def _start(self, name: str, next_delay: float) -> None:
-        child = Child(self._commands[name], env=self._env)
-        self._runs[name] = _Run(child, time.monotonic(), next_delay)
+        service, now = self._service, time.monotonic()
+        if (status := service.poll()) is None:
+            return
+        if self._restart_at is None:
+            service.kill()  # Its own children may have outlived it.
+            service.on_exit(status)
+            if now - self._started > _STABLE_AFTER_S:
+                self._delay = _FIRST_DELAY_S
+            self._restart_at = now + self._delay
+            ending = describe_exit(status)
+            logger.warning("%s %s; restarting it in %g s", service.name, ending, self._delay)
+        elif now >= self._restart_at:
+            service.launch()
+            self._started, self._restart_at = now, None
+            self._delay = min(2 * self._delay, _LONGEST_DELAY_S)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from devtools.anthropic_server import AnthropicServer, error, text
 from pipeline.cli import main
 from pipeline.cli.sql import run_query
-from pipeline.local.crew import environment_for
+from pipeline.local.worker_group import environment_for
 from tests.support.clickhouse_server import ChdbOverHttp
 from tests.support.rig import Observer, Rig, rounds, turn
 from tests.support.servers import eventually

@@ -11,10 +11,10 @@ from pathlib import Path
 from redis import Redis
 
 from pipeline.cli.dev import is_ready
-from pipeline.local.crew import environment_for
 from pipeline.local.process import Child
 from pipeline.local.servers import free_port
 from pipeline.local.stack import Stack
+from pipeline.local.worker_group import environment_for
 from pipeline.settings import Settings
 from tests.chaos.worker import ACK_FIRST
 

@@ -11,7 +11,7 @@ import pytest
 
 from devtools.anthropic_server import AnthropicServer, error, text
 from pipeline.cli.sql import run_query
-from pipeline.local.crew import environment_for
+from pipeline.local.worker_group import environment_for
 from tests.support.servers import eventually_sync, free_port
 
 

@@ -16,7 +16,7 @@ from devtools.anthropic_server import AnthropicServer, hang, text, tool_use
 from devtools.provider_rules import check_openai
 from pipeline.cli.sql import run_query
 from pipeline.engine.records import answer_records
-from pipeline.local.crew import environment_for
+from pipeline.local.worker_group import environment_for
 from tests.support.servers import eventually
 
 ROOT = Path(__file__).parents[2]

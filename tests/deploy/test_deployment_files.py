@@ -11,8 +11,8 @@ from prometheus_client import REGISTRY
 from prometheus_client.metrics import MetricWrapperBase
 
 from pipeline.cli import COMMANDS, worker
-from pipeline.local.crew import ROLES
 from pipeline.local.tools import KAFKA_VERSION
+from pipeline.local.worker_group import ROLES
 from pipeline.records.outbound import DegradedReason
 from pipeline.settings import Settings
 from pipeline.settings.loading import load_settings, variable_of

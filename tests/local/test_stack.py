@@ -91,7 +91,7 @@ def test_a_server_that_fails_to_start_points_to_its_log(redis_only):
     folder.mkdir(parents=True)
     (folder / "appendonly.aof").write_text("not a Redis file")
     with (
-        pytest.raises(SetupError, match=r"did not start; see .*redis\.log"),
+        pytest.raises(SetupError, match=r"did not start: it ended with status 1; see .*redis\.log"),
         local_stack(redis_only),
     ):
         pass

@@ -17,5 +17,5 @@ def pipeline(stack, tmp_path_factory):
         http_port=0,
         partitions=3,
     )
-    with running_pipeline(settings) as crew:
-        yield crew.settings
+    with running_pipeline(settings) as running:
+        yield running.settings

@@ -68,9 +68,9 @@ def address(stack, tmp_path_factory):
         http_token=TOKEN,
         partitions=1,
     )
-    with running_pipeline(settings) as crew:
-        asyncio.run(converse(crew.settings))
-        yield f"http://127.0.0.1:{crew.settings.http_port}/"
+    with running_pipeline(settings) as running:
+        asyncio.run(converse(running.settings))
+        yield f"http://127.0.0.1:{running.settings.http_port}/"
 
 
 @pytest.fixture(scope="module")

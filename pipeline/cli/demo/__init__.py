@@ -35,11 +35,11 @@ def command(settings: Settings) -> None:
     with until_stopped(), _of_its_own(settings) as settings:
         screen = Screen(settings)
         screen.opening()
-        with running_pipeline(settings) as crew:
-            screen.ready(crew.settings)
-            chat = asyncio.run(play(crew, "support_chat", run, screen.console))
+        with running_pipeline(settings) as running:
+            screen.ready(running.settings)
+            chat = asyncio.run(play(running, "support_chat", run, screen.console))
             screen.support_chat(chat)
-            call = asyncio.run(play(crew, "voice_call", run, screen.console))
+            call = asyncio.run(play(running, "voice_call", run, screen.console))
             screen.voice_call(call)
             screen.report(run)
         screen.closing(keeps_data)

@@ -7,21 +7,22 @@ from importlib.resources import files
 from rich.console import Console
 from rich.progress import track
 
+from pipeline.cli.dev import RunningPipeline
 from pipeline.cli.sql import run_query
 from pipeline.client import Client, Context
 from pipeline.errors import SetupError
-from pipeline.local.crew import Crew
+from pipeline.settings import Settings
 
 _PATIENCE_S = 90
 _PAUSE_S = 0.5
 
 
-async def play(crew: Crew, name: str, run: str, console: Console) -> Context:
+async def play(running: RunningPipeline, name: str, run: str, console: Console) -> Context:
     """Returns the last context, once ClickHouse has it."""
     lines = files(__package__).joinpath(f"{name}.jsonl").read_bytes().splitlines()
-    shown = console.is_terminal
+    settings, shown = running.settings, console.is_terminal
     try:
-        async with Client(crew.settings) as client:
+        async with Client(settings) as client:
             for line in track(lines, "Sending", console=console, transient=True, disable=not shown):
                 record = json.loads(line)
                 record["session_id"] += f"-{run}"
@@ -33,18 +34,18 @@ async def play(crew: Crew, name: str, run: str, console: Console) -> Context:
                 if {"summary", "summary_pending"} & set(context["degraded"]):
                     await asyncio.sleep(_PAUSE_S)
         async with asyncio.timeout(_PATIENCE_S):
-            while not await asyncio.to_thread(_is_archived, crew, context):  # noqa: ASYNC110
+            while not await asyncio.to_thread(_is_archived, settings, context):  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
     except TimeoutError:
-        crew.check()
+        running.supervisor.check()
         raise SetupError("The pipeline stopped answering: try --log-level info.") from None
     return context
 
 
-def _is_archived(crew: Crew, context: Context) -> bool:
+def _is_archived(settings: Settings, context: Context) -> bool:
     session = f"session_id = '{context['session_id']}'"
     _, rows = run_query(
-        crew.settings,
+        settings,
         f"SELECT 1 FROM contexts WHERE {session} AND version = {context['version']} "
         f"UNION ALL SELECT 1 FROM turns WHERE {session} AND turn_id = '{context['last_turn_id']}'",
     )
