@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo dev test lint bench chaos install constraints
+.PHONY: demo dev test lint bench chaos dist install constraints
 
 demo: install
 	$(BIN)/turnstream demo
@@ -26,6 +26,10 @@ bench: .venv/.bench
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+dist: | $(BIN)/uv
+	$(BIN)/uv build --wheel --out-dir dist .
+	$(BIN)/uv build --wheel --out-dir dist deploy/lite
 
 install: .venv/.dev
 

@@ -12,8 +12,9 @@ RUN --mount=type=cache,target=/root/.cache/uv \
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/uv uv pip install --no-deps .
 
-# Fetched and converted now, so that a worker starts with no download. Empty: the default model.
+# Fetched and converted now, so that a worker starts with no download. Empty: the defaults.
 ARG TURNSTREAM_EMBEDDING_MODEL=""
+ARG TURNSTREAM_EMBEDDING_RUNTIME=""
 RUN --mount=type=cache,target=/root/.cache/huggingface \
     XDG_CACHE_HOME=/opt/models HF_HOME=/root/.cache/huggingface \
     $VIRTUAL_ENV/bin/python -P deploy/prepare_model.py
@@ -25,12 +26,14 @@ COPY --from=build /opt/turnstream /opt/turnstream
 COPY --from=build --chown=10001:10001 /opt/models /opt/models
 
 ARG TURNSTREAM_EMBEDDING_MODEL=""
+ARG TURNSTREAM_EMBEDDING_RUNTIME=""
 # Only /tmp is written to, so the root file system can be read-only.
 ENV PATH=/opt/turnstream/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     XDG_CACHE_HOME=/opt/models \
     HF_HOME=/tmp/huggingface \
     TURNSTREAM_EMBEDDING_MODEL=$TURNSTREAM_EMBEDDING_MODEL \
+    TURNSTREAM_EMBEDDING_RUNTIME=$TURNSTREAM_EMBEDDING_RUNTIME \
     TURNSTREAM_HTTP_HOST=0.0.0.0
 USER 10001:10001
 WORKDIR /tmp

@@ -3,6 +3,7 @@
 import importlib
 import io
 import sys
+from importlib.metadata import distributions
 from typing import Any
 
 import click
@@ -23,6 +24,9 @@ COMMANDS = {
     "erase": "Remove a session, or all of a user, from every store.",
     "agreement": "Measure what compaction costs in answer quality.",
 }
+# These run the servers or read ClickHouse, and turnstream-lite has the libraries for neither.
+_FULL_ONLY = ("demo", "dev", "worker", "sql", "dead-letters", "agreement")
+_IS_LITE = any(distributions(name="turnstream-lite")) and not any(distributions(name="turnstream"))
 _OWN_OPTIONS = ("-h", "--help", "--version")
 _INTERRUPTED = 130
 
@@ -38,13 +42,22 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if _IS_LITE and cmd_name in _FULL_ONLY:
+            raise _CannotRun(
+                f"`turnstream {cmd_name}` needs the full package: "
+                "install turnstream in place of turnstream-lite."
+            )
         module = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        absent = _FULL_ONLY if _IS_LITE else ()
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([row for row in COMMANDS.items() if row[0] not in absent])
+        if absent:
+            formatter.write_paragraph()
+            formatter.write_text(f"The full package adds {', '.join(absent)}.")
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0].startswith("-") and args[0] not in _OWN_OPTIONS:
@@ -68,7 +81,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="turnstream")
+@click.version_option(package_name="turnstream-lite" if _IS_LITE else "turnstream")
 def main() -> None:
     """Keep the context of every live LLM conversation ready to send.
 
