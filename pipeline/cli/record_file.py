@@ -2,11 +2,12 @@
 
 import io
 import select
+import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TextIO, TypeVar, cast
 
 import click
 import msgspec
@@ -173,19 +174,25 @@ def _lacks_session(item: Any) -> bool:
 
 @contextmanager
 def _progress(file: Path) -> Iterator[Callable[[Iterator[FileRecord]], Iterator[FileRecord]]]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeRemainingColumn
+    from tqdm import tqdm
+    from tqdm.contrib import DummyTqdmFile
 
     with file.open("rb") as source:
         lines = sum(1 for _ in source)
-    columns = (BarColumn(), "{task.fields[records]:,} records", TimeRemainingColumn())
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task("", total=lines if lines > 1 else None, records=0)
+    layout = "{l_bar}{bar}| {remaining}" if lines > 1 else "{desc}"
+    # Left to itself, tqdm draws nothing on a terminal that reports no size.
+    columns, rows = shutil.get_terminal_size()
+    with (
+        tqdm(total=lines, bar_format=layout, leave=False, ncols=columns - 1, nrows=rows) as bar,
+        # What is said of a record then stands above the bar.
+        redirect_stderr(cast(TextIO, DummyTqdmFile(sys.stderr))),
+    ):
 
         def track(entries: Iterator[FileRecord]) -> Iterator[FileRecord]:
             for count, entry in enumerate(entries, 1):
-                progress.update(task, completed=entry.line, records=count)
+                bar.set_description_str(f"{count:,} records", refresh=False)
+                bar.update(entry.line - bar.n)
                 yield entry
+            bar.refresh()
 
         yield track
