@@ -68,15 +68,16 @@ print(sorted({"torch", "onnxruntime", "tokenizers", "anthropic"} & set(sys.modul
     assert (done.stdout, done.stderr) == ("[]\n", "")
 
 
-def test_with_no_embedder_a_session_is_summarised_and_recalled_whole():
+async def test_with_no_embedder_a_session_is_summarised_and_recalled_whole():
     said = ["I keep a tortoise called Brunel.", "Noted."]
     for n in range(30):
         said += [f"What is the lamp on page {n} made of?", f"Steel, {n + 2} kilos of it."]
-    with Replay(Settings(budget=600, embedding_runtime="none")) as replay:
+    async with Replay(Settings(budget=600, embedding_runtime="none")) as replay:
         for i, text in enumerate([*said, "What is my tortoise called?"]):
             turn = {"session_id": "s", "role": ("user", "assistant")[i % 2], "content": text}
-            (context,) = replay.feed(json.dumps(turn).encode())
-        assert replay.sessions["s"].summary.text
-        assert not replay.sessions["s"].vectors
+            (context,) = await replay.feed(json.dumps(turn).encode())
+        async with replay.driver.reading("s") as session:
+            assert not session.vectors
+    assert context["summary"]
     assert context["degraded"] == []
     assert "Brunel" in json.dumps(context["request"]["messages"][-1])

@@ -42,8 +42,8 @@ def test_it_is_small_and_has_no_heavy_library(lite):
 
 
 @pytest.mark.parametrize("store", ["memory", "redis"])
-def test_an_engine_compacts_and_recalls_by_words(lite, settings, store):
-    arguments = [settings.redis_address] if store == "redis" else []
+def test_an_engine_compacts_and_recalls_by_words(lite, request, store):
+    arguments = [request.getfixturevalue("settings").redis_address] if store == "redis" else []
     context, memory, errors = run_bot(lite, *arguments)
     assert "lamp" in context["summary"]
     assert context["recalled"]
