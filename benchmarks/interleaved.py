@@ -16,7 +16,7 @@ from devtools.datasets import Record, load
 from pipeline.cli.dev import running_pipeline
 from pipeline.cli.sql import run_query
 from pipeline.client import Client
-from pipeline.client.connection import following
+from pipeline.kafka.reader import following
 from pipeline.kafka.topics import Topics
 from pipeline.local.servers import free_port
 from pipeline.settings import Settings

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pipeline.errors import SetupError
+from pipeline.errors import SetupError, StoreError
 
 COMMANDS = {
     "demo": "Play two conversations through a local pipeline, with no API key.",
@@ -72,7 +72,7 @@ class _Commands(click.Group):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         try:
             return super().invoke(ctx)
-        except SetupError as error:
+        except (SetupError, StoreError) as error:
             raise _CannotRun(str(error)) from None
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)

@@ -12,26 +12,26 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 import click
-from aiokafka.errors import KafkaError
 
 from pipeline.agreement.judge import CALLS_PER_TURN, VERDICTS, judge
 from pipeline.agreement.samples import Filter, Request, load, pick
 from pipeline.cli.options import with_settings
 from pipeline.cli.sql import run_query
 from pipeline.cli.wording import counted, harmless, one_line
-from pipeline.client.connection import require_topics
 from pipeline.errors import SetupError
 from pipeline.kafka.producer import Outgoing, Sender
+from pipeline.kafka.reader import require_topics
 from pipeline.kafka.topics import Topics
 from pipeline.models.claude import Claude, ClaudeError, CoolingDownError, has_key
 from pipeline.models.tokenizer import token_counter
 from pipeline.records.internal import AgreementRow, pack
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.queries import QueryError
+from pipeline.tasks import task_group
 
 _TURNS_AT_ONCE = 4
 _CALL_DEADLINE_S = 300
-_KAFKA_PATIENCE_S = 60
+_SEND_TIMEOUT_S = 60
 
 
 @click.command()
@@ -101,12 +101,9 @@ class _Judging:
         async with AsyncExitStack() as opened:
             opened.push_async_callback(claude.close)
             opened.push_async_callback(sender.close)
-            try:
-                async with asyncio.TaskGroup() as lanes:
-                    for _ in range(_TURNS_AT_ONCE):
-                        lanes.create_task(self._judge_each(waiting, claude, sender))
-            except* SetupError as errors:
-                raise errors.exceptions[0] from None
+            async with task_group() as lanes:
+                for _ in range(_TURNS_AT_ONCE):
+                    lanes.create_task(self._judge_each(waiting, claude, sender))
 
     async def _judge_each(self, waiting: Iterator[Request], claude: Claude, sender: Sender) -> None:
         for request in waiting:
@@ -129,10 +126,10 @@ class _Judging:
     async def _store(self, row: AgreementRow, sender: Sender) -> None:
         topic = Topics(self._settings.namespace).log
         try:
-            async with asyncio.timeout(_KAFKA_PATIENCE_S):
+            async with asyncio.timeout(_SEND_TIMEOUT_S):
                 await sender.send([Outgoing(topic, row.session_id.encode(), pack(row))])
-        except (KafkaError, TimeoutError) as error:
-            raise SetupError(f"Cannot write to {topic} ({type(error).__name__}).") from None
+        except TimeoutError:
+            raise SetupError("Kafka stopped answering, so a verdict was not stored.") from None
 
 
 def _report(judged: list[AgreementRow], picked: int) -> str:

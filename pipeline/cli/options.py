@@ -1,7 +1,6 @@
 """Gives a command every setting as a flag."""
 
 import functools
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -10,6 +9,7 @@ import click
 from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
+from pipeline.cli.logs import log_to_stderr
 from pipeline.settings import Settings
 from pipeline.settings.loading import flag_of, load_settings
 
@@ -23,7 +23,7 @@ def with_settings(run: Callable[..., Any]) -> Callable[..., Any]:
     def with_loaded_settings(config: Path | None, **arguments: Any) -> Any:
         flags = {name: arguments.pop(name) for name in Settings.model_fields}
         settings = load_settings({k: v for k, v in flags.items() if v not in (None, ())}, config)
-        _log_to_stderr(settings.log_level)
+        log_to_stderr(settings.log_level)
         return run(settings, **arguments)
 
     # click lists these last to first, so the command's own options lead its help.
@@ -74,12 +74,3 @@ def _option(name: str, field: FieldInfo) -> click.Option:
         return click.Option([flag], multiple=True, help=f"{text} Repeat the flag for each.")
     metavar = "|".join(choices_of(field)) or _METAVARS.get(field.annotation, "TEXT")
     return click.Option([flag], metavar=metavar, help=text)
-
-
-def _log_to_stderr(level: str) -> None:
-    # Libraries stay at warnings: below that, some log requests and the text in them.
-    logging.basicConfig(
-        level=logging.ERROR if level == "error" else logging.WARNING,
-        format="%(asctime)s %(levelname)s %(name)s: %(message)s",
-    )
-    logging.getLogger("pipeline").setLevel(level.upper())

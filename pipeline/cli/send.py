@@ -18,7 +18,7 @@ from pipeline.kafka.topics import Topics
 from pipeline.settings import Settings
 
 _BATCH_BYTES = 2**20
-_PATIENCE_S = 60
+_SEND_TIMEOUT_S = 60
 
 
 @click.command()
@@ -93,7 +93,7 @@ class _Upload:
 
     def flush(self) -> None:
         try:
-            self._runner.run(asyncio.wait_for(self._writer.write(self._batch), _PATIENCE_S))
+            self._runner.run(asyncio.wait_for(self._writer.write(self._batch), _SEND_TIMEOUT_S))
         except TimeoutError:
             raise SetupError(
                 f"Kafka stopped answering: all before {self._batch_start} was sent, "

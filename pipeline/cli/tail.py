@@ -9,7 +9,7 @@ import msgspec
 from pipeline.cli.context_text import headline, newest_message
 from pipeline.cli.options import with_settings
 from pipeline.cli.wording import harmless
-from pipeline.client.connection import following
+from pipeline.kafka.reader import following
 from pipeline.kafka.topics import Topics
 from pipeline.settings import Settings
 

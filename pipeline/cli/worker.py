@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from pipeline.cli.options import with_settings
-from pipeline.errors import SetupError
+from pipeline.errors import SetupError, StoreError
 from pipeline.local.supervisor import Supervisor
 from pipeline.local.worker_group import ROLES, SETUP_ERROR_STATUS, WorkerGroup
 from pipeline.settings import Settings
@@ -54,7 +54,7 @@ def _run_here(settings: Settings, role: str, siblings: dict[str, int]) -> NoRetu
             asyncio.get_running_loop().add_signal_handler(each, stop.set)
         try:
             await work(settings, role, siblings, stop)
-        except SetupError as error:
+        except (SetupError, StoreError) as error:
             click.echo(f"Error: {error}", err=True)
             status = SETUP_ERROR_STATUS
         except Exception as error:

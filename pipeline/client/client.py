@@ -1,14 +1,16 @@
 """The client itself."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
-from pipeline.client.connection import TurnWriter, following, key_of, require_topics, writing
-from pipeline.client.responder import Responder
+from pipeline.client.connection import TurnWriter, key_of, writing
+from pipeline.client.responder import Reply, Responder
 from pipeline.client.waiting import Waiters
 from pipeline.engine.records import answer_records, checked, checked_turn
+from pipeline.kafka.producer import Outgoing
+from pipeline.kafka.reader import following, require_topics
 from pipeline.kafka.topics import Topics
 from pipeline.records.outbound import Context
 from pipeline.settings import Settings
@@ -46,7 +48,7 @@ class Client:
 
         Raises `InvalidRecord` for one that is malformed. Waits for as long as Kafka is down.
         """
-        await _send_together(self._writer, [record])
+        await self._writer.write([self._prepare(record)])
 
     async def send_and_wait(self, turn: Mapping[str, Any], *, timeout_s: float = 30) -> Context:
         """Send a turn, and return the first context that includes it.
@@ -83,21 +85,23 @@ class Client:
         """Call `handler` for each turn that awaits an answer, and send what it returns.
 
         It may return an SDK's response, a message, text, a list of these, or None for no answer.
-        If it raises, it is called again later. Responders in one `group` share the sessions, and
-        each serves up to `concurrency` at a time. Runs until it is cancelled.
+        If it raises, it is called again later, unless the error is permanent, like a provider's
+        400. Responders in one `group` share the sessions, and each serves up to `concurrency` at a
+        time. Runs until it is cancelled.
         """
         if concurrency < 1:
             raise ValueError("concurrency must be at least 1")
         writer = self._writer
-
-        async def answer(context: Context) -> str | None:
-            session_id, reply_to = context["session_id"], context["reply_to"] or ""
-            records = answer_records(await handler(context), session_id, reply_to)
-            await _send_together(writer, records)
-            return records[-1]["turn_id"] if records else None
-
         await require_topics(self._settings, self._topics.context)
-        await Responder(self._settings, answer, group, concurrency).run()
+        await Responder(self._settings, writer, handler, self._replies, group, concurrency).run()
+
+    def _prepare(self, record: Mapping[str, Any]) -> Outgoing:
+        event, value = checked(record)
+        return self._writer.prepare(key_of(event), value)
+
+    def _replies(self, context: Context, answer: object) -> list[Reply]:
+        records = answer_records(answer, context["session_id"], context["reply_to"] or "")
+        return [Reply(record["turn_id"], self._prepare(record)) for record in records]
 
     @property
     def _writer(self) -> TurnWriter:
@@ -113,11 +117,6 @@ class Client:
                 self._watching = asyncio.create_task(self._waiters.watch(consumer))
                 self._resources.callback(self._watching.cancel)
             return self._watching
-
-
-async def _send_together(writer: TurnWriter, records: Iterable[Mapping[str, Any]]) -> None:
-    read = map(checked, records)
-    await writer.write([writer.prepare(key_of(event), value) for event, value in read])
 
 
 def _failure_of(task: asyncio.Task[None]) -> BaseException | None:

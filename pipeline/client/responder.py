@@ -8,43 +8,53 @@
 import asyncio
 import logging
 import time
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, cast
 
 import msgspec
-from aiokafka import (
-    AIOKafkaConsumer,
-    ConsumerRebalanceListener,
-    ConsumerRecord,
-    TopicPartition,
-    errors,
-)
+from cachetools import LRUCache
 
+from pipeline.client.connection import TurnWriter
 from pipeline.client.context import turn_ids_of
-from pipeline.kafka.connection import connection_options
+from pipeline.engine.handlers import Handler, call_handler
+from pipeline.errors import StoreError
+from pipeline.kafka.producer import Outgoing
+from pipeline.kafka.reader import GroupReader, Record
 from pipeline.kafka.topics import Topics
 from pipeline.records.outbound import Context
 from pipeline.settings import Settings
+from pipeline.tasks import task_group
 
 logger = logging.getLogger("pipeline.client")
 
-# Answers a context, and returns the id of the last turn that it sent, if any.
-AnswerContext = Callable[[Context], Awaitable[str | None]]
-
 _COMMIT_EVERY_S = 1
-_COMMIT_TIMEOUT_S = 3
 _HANDOVER_S = 5
 _OWN_ANSWER_S = 2
-_FIRST_RETRY_S = 0.5
-_LONGEST_RETRY_S = 60
 _SETTLED_PER_PARTITION = 20_000
+_NOT_A_CONTEXT = "Skipped offset %d of %s: not a context"
+
+
+class Reply(NamedTuple):
+    turn_id: str
+    record: Outgoing
+
+
+class _Superseded(Exception):
+    """The turn is no longer due, or no longer this responder's to answer."""
 
 
 class _Head(msgspec.Struct):
+    session_id: str
     version: int
     reply_to: str | None
+
+
+class _Due(NamedTuple):
+    offset: int
+    value: bytes
 
 
 @dataclass(eq=False, slots=True)
@@ -53,7 +63,7 @@ class _Session:
     reply_to: str | None = None
     answered: str | None = None
     # The newest context, held only while it awaits an answer.
-    due: ConsumerRecord | None = None
+    due: _Due | None = None
     # The turn ids that contexts have listed since the handler was called.
     seen: set[str] = field(default_factory=set)
     updated: asyncio.Event | None = None
@@ -67,7 +77,9 @@ class _Partition:
     next_offset: int = 0
     committed: int = -1
     active: dict[bytes, _Session] = field(default_factory=dict)
-    settled: OrderedDict[bytes, _Session] = field(default_factory=OrderedDict)
+    settled: LRUCache[bytes, _Session] = field(
+        default_factory=lambda: LRUCache(_SETTLED_PER_PARTITION)
+    )
 
     def safe_offset(self) -> int:
         due = (session.due.offset for session in self.active.values() if session.due)
@@ -75,46 +87,48 @@ class _Partition:
 
     def settle(self, key: bytes) -> None:
         self.settled[key] = self.active.pop(key)
-        if len(self.settled) > _SETTLED_PER_PARTITION:
-            self.settled.popitem(last=False)
 
 
-class Responder(ConsumerRebalanceListener):  # type: ignore[misc]
+class Responder:
+    """Runs once. `read` makes the replies of what the handler returned for a context."""
+
     def __init__(
-        self, settings: Settings, answer: AnswerContext, group: str, concurrency: int
+        self,
+        settings: Settings,
+        writer: TurnWriter,
+        handler: Handler,
+        read: Callable[[Context, object], list[Reply]],
+        group: str,
+        concurrency: int,
     ) -> None:
-        self._answer = answer
+        self._writer, self._handler, self._read = writer, handler, read
         self._topic = Topics(settings.namespace).context
         self._give_up_s = settings.idle_s
         self._slots = asyncio.Semaphore(concurrency)
-        self._partitions: dict[TopicPartition, _Partition] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._partitions: dict[int, _Partition] = {}
         self._answering: set[_Session] = set()
         self._handing_over = False
-        self._consumer = AIOKafkaConsumer(
-            **connection_options(settings),
-            group_id=f"{settings.namespace}.{group}",
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            heartbeat_interval_ms=1000,
+        self._reader = GroupReader(
+            settings, self._topic, group, on_assigned=self._take_over, on_revoked=self._hand_over
         )
 
     async def run(self) -> None:
-        self._consumer.subscribe([self._topic], listener=self)
-        committing = asyncio.create_task(self._keep_committing())
         try:
-            await self._consumer.start()
-            while True:
-                for name, records in (await self._consumer.getmany(timeout_ms=500)).items():
-                    self._take(name, records)
-                await self._start_those_caught_up()
+            async with task_group() as self._tasks:
+                await self._reader.join()
+                self._tasks.create_task(self._keep_committing())
+                while True:
+                    for number, records in (await self._reader.fetch()).items():
+                        self._take(number, records)
+                    await self._start_those_caught_up()
         finally:
-            committing.cancel()
             await self._let_go()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._consumer.stop(), _COMMIT_TIMEOUT_S)
+            await self._reader.leave()
 
-    async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+    def _take_over(self) -> None:
+        self._handing_over = False
+
+    async def _hand_over(self) -> None:
         """Let running handlers finish, so that the next owner need not repeat them."""
         self._handing_over = True
         deadline = time.monotonic() + _HANDOVER_S
@@ -122,32 +136,30 @@ class Responder(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(0.02)
         await self._let_go()
 
-    async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        self._handing_over = False
-
-    def _take(self, name: TopicPartition, records: list[ConsumerRecord]) -> None:
-        if name not in self._partitions:
-            self._partitions[name] = _Partition(self._consumer.highwater(name) or 0)
-        partition = self._partitions[name]
+    def _take(self, number: int, records: list[Record]) -> None:
+        if number not in self._partitions:
+            self._partitions[number] = _Partition(self._reader.end_offset(number))
+        partition = self._partitions[number]
         for record in records:
             partition.next_offset = record.offset + 1
             if record.value is None:
                 self._forget(partition, record.key)
                 continue
             try:
-                self._update(partition, record, msgspec.json.decode(record.value, type=_Head))
+                self._update(partition, record, record.value)
             except (msgspec.MsgspecError, UnicodeDecodeError):
-                logger.warning("Skipped offset %d of %s: not a context", record.offset, name.topic)
+                logger.warning(_NOT_A_CONTEXT, record.offset, self._topic)
         if partition.caught_up:
             self._start(partition, {record.key for record in records})
 
-    def _update(self, partition: _Partition, record: ConsumerRecord, head: _Head) -> None:
-        key = record.key
+    def _update(self, partition: _Partition, record: Record, value: bytes) -> None:
+        key, head = record.key, msgspec.json.decode(value, type=_Head)
         session = partition.active.get(key) or partition.settled.pop(key, None) or _Session()
         partition.active[key] = session
         if head.version > session.version:
             session.version, session.reply_to = head.version, head.reply_to
-            session.due = None if head.reply_to in (None, session.answered) else record
+            awaits_answer = head.reply_to not in (None, session.answered)
+            session.due = _Due(record.offset, value) if awaits_answer else None
         if session.updated:
             session.seen.update(turn_ids_of(record))
             session.updated.set()
@@ -160,84 +172,100 @@ class Responder(ConsumerRebalanceListener):  # type: ignore[misc]
             session.task.cancel()
 
     async def _start_those_caught_up(self) -> None:
-        for name, partition in list(self._partitions.items()):
+        for number, partition in list(self._partitions.items()):
             if not (partition.caught_up or self._handing_over):
                 # The position, unlike the last record's offset, passes what compaction removed.
-                partition.caught_up = await self._consumer.position(name) >= partition.backlog_end
-                if partition.caught_up:
+                partition.caught_up = await self._reader.position(number) >= partition.backlog_end
+                if partition.caught_up and self._partitions.get(number) is partition:
                     self._start(partition, list(partition.active))
 
     def _start(self, partition: _Partition, keys: Iterable[bytes]) -> None:
         for key in keys:
             if (session := partition.active.get(key)) and not session.task:
-                session.task = asyncio.create_task(self._serve(partition, key, session))
-                self._tasks.add(session.task)
-                session.task.add_done_callback(self._tasks.discard)
+                session.task = self._tasks.create_task(self._serve(partition, key, session))
 
     async def _serve(self, partition: _Partition, key: bytes, session: _Session) -> None:
-        session.updated = asyncio.Event()
-        failing, since, delay = None, 0.0, 0.0
+        session.updated = updated = asyncio.Event()
         while session.due and not self._handing_over:
-            async with self._slots:
-                if not session.due or self._handing_over:
-                    break
-                reply_to = session.reply_to
-                done, sent = await self._attempt(session, session.due)
-            if not done:
-                if failing != reply_to:
-                    failing, since, delay = reply_to, time.monotonic(), _FIRST_RETRY_S
-                if time.monotonic() - since < self._give_up_s:
-                    await _until(session.updated, lambda r=reply_to: session.reply_to != r, delay)
-                    delay = min(2 * delay, _LONGEST_RETRY_S)
-                    continue
-                logger.error("Gave up answering turn %r of session %r", reply_to, key.decode())
-            session.answered = reply_to
-            if session.reply_to == reply_to:
-                session.due = None
-            if sent:
-                # Or the answer to a turn that came meanwhile would be written without this one.
-                await _until(session.updated, lambda s=sent: s in session.seen, _OWN_ANSWER_S)
+            with suppress(_Superseded):
+                if sent := await self._answer(session, updated):
+                    # Or the answer to a turn that came meanwhile would be written without this one.
+                    await _until(updated, lambda s=sent: s in session.seen, _OWN_ANSWER_S)
             session.seen.clear()
         session.task = session.updated = None
         if not session.due and partition.active.get(key) is session:
             partition.settle(key)
 
-    async def _attempt(self, session: _Session, record: ConsumerRecord) -> tuple[bool, str | None]:
-        self._answering.add(session)
+    async def _answer(self, session: _Session, updated: asyncio.Event) -> str | None:
+        """Answer the turn that is due, or give it up. Returns the id of the last turn sent."""
+        slot = AsyncExitStack()
+
+        async def take_slot() -> Context:
+            await slot.enter_async_context(self._slots)
+            if not session.due or self._handing_over:
+                raise _Superseded
+            self._answering.add(session)
+            slot.callback(self._answering.discard, session)
+            try:
+                return cast(Context, msgspec.json.decode(session.due.value))
+            except (ValueError, RecursionError):
+                # Only its head had been read.
+                logger.warning(_NOT_A_CONTEXT, session.due.offset, self._topic)
+                session.due = None
+                raise _Superseded from None
+
+        async def pause(seconds: float) -> Context:
+            """A session that waits for a retry holds nobody up."""
+            await slot.aclose()
+            await _until(updated, lambda: session.reply_to != reply_to, seconds)
+            newest = await take_slot()
+            if session.reply_to != reply_to:
+                raise _Superseded
+            return newest
+
+        async with slot:
+            context = await take_slot()
+            reply_to, read = session.reply_to, partial(self._read, context)
+            replies = await call_handler(self._handler, context, read, self._give_up_s, pause=pause)
+            sent = await self._send(context, replies)
+        session.answered = reply_to
+        if session.reply_to == reply_to:
+            session.due = None
+        return sent
+
+    async def _send(self, context: Context, replies: list[Reply]) -> str | None:
+        """A `SetupError` would meet every answer, so it ends the responder with the turn due."""
         try:
-            return True, await self._answer(msgspec.json.decode(record.value))
-        except (Exception, asyncio.CancelledError):
-            if session.task and session.task.cancelling():
-                raise asyncio.CancelledError from None
-            logger.exception("The handler failed for session %r, and will run again", record.key)
-            return False, None
-        finally:
-            self._answering.discard(session)
+            await self._writer.write([reply.record for reply in replies])
+        except StoreError as error:
+            turn = context["reply_to"], context["session_id"]
+            logger.error("Gave up answering turn %r of session %r: %s", *turn, error)
+            return None
+        return replies[-1].turn_id if replies else None
 
     async def _keep_committing(self) -> None:
         while True:
             await asyncio.sleep(_COMMIT_EVERY_S)
             await self._commit(self._partitions)
 
-    async def _commit(self, partitions: dict[TopicPartition, _Partition]) -> None:
+    async def _commit(self, partitions: dict[int, _Partition]) -> None:
+        """A commit that fails costs only a second reading of the same contexts."""
         moved = {
-            name: offset
-            for name, partition in partitions.items()
+            number: offset
+            for number, partition in partitions.items()
             if (offset := partition.safe_offset()) > partition.committed
         }
-        # A commit that fails costs only a second reading of the same contexts.
-        with suppress(errors.KafkaError, TimeoutError):
-            if moved:
-                await asyncio.wait_for(self._consumer.commit(moved), _COMMIT_TIMEOUT_S)
-            for name, offset in moved.items():
-                partitions[name].committed = offset
+        if moved and await self._reader.commit(moved):
+            for number, offset in moved.items():
+                partitions[number].committed = offset
 
     async def _let_go(self) -> None:
         partitions, self._partitions = self._partitions, {}
-        for task in self._tasks:
+        tasks = [s.task for each in partitions.values() for s in each.active.values() if s.task]
+        for task in tasks:
             task.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=_HANDOVER_S)
+        if tasks:
+            await asyncio.wait(tasks, timeout=_HANDOVER_S)
         await self._commit(partitions)
 
 

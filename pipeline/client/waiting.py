@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, ConsumerRecord
 
 from pipeline.client.context import turn_ids_of
 from pipeline.errors import InvalidRecord
+from pipeline.kafka.reader import Reader, Record
 from pipeline.kafka.topics import Topics
 from pipeline.records.outbound import Context, DeadLetter
 
@@ -38,9 +38,9 @@ class Waiters:
             if not self._of_session[key]:
                 del self._of_session[key]
 
-    async def watch(self, consumer: AIOKafkaConsumer) -> None:
+    async def watch(self, reader: Reader) -> None:
         while True:
-            for records in (await consumer.getmany(timeout_ms=1000)).values():
+            for records in (await reader.getmany(timeout_ms=1000)).values():
                 for record in records:
                     # Another producer's record on these topics answers nobody.
                     with suppress(msgspec.MsgspecError, UnicodeDecodeError):
@@ -49,7 +49,7 @@ class Waiters:
                         elif record.value and self._of_session:
                             self._take_refusal(msgspec.json.decode(record.value, type=DeadLetter))
 
-    def _take_context(self, record: ConsumerRecord) -> None:
+    def _take_context(self, record: Record) -> None:
         for waiter in self._of_session.get(record.key, ()):
             if record.value is None:
                 waiter.saw_erasure = True

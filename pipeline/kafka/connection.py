@@ -1,27 +1,26 @@
-"""How to reach the cluster."""
+"""How to reach the cluster, and which of its errors are worth a retry."""
 
-import asyncio
-import logging
 import ssl
-import time
-from collections.abc import Awaitable, Callable
-from functools import cache
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from aiokafka import errors
 
-from pipeline.errors import SetupError
+from pipeline.errors import SetupError, StoreError, TurnstreamError, UnavailableError
+from pipeline.retry import Retrier
 from pipeline.settings import Settings
 
-logger = logging.getLogger(__name__)
-T = TypeVar("T")
-_RETRY_S = 0.5
-_REPEAT_WARNING_S = 30
+_DENIED = (
+    errors.ClusterAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.TopicAuthorizationFailedError,
+    errors.SaslAuthenticationFailed,
+)
 
 
 def connection_options(settings: Settings) -> dict[str, Any]:
-    """Keyword arguments for any aiokafka client. Also keeps record values out of its logs."""
-    _quieten_client_logs()
+    """Keyword arguments for any aiokafka client."""
     options: dict[str, Any] = {
         "bootstrap_servers": settings.bootstrap_servers,
         "security_protocol": "SSL" if settings.kafka_tls else "PLAINTEXT",
@@ -44,52 +43,29 @@ def connection_options(settings: Settings) -> dict[str, Any]:
     return options
 
 
-class _NewsOnly(logging.Filter):
-    """aiokafka reports an outage dozens of times a second, and routine events as failures."""
-
-    _ROUTINE = (errors.NotLeaderForPartitionError, errors.GroupCoordinatorNotAvailableError)
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._quiet_until: dict[object, float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if any(arg in self._ROUTINE or type(arg) in self._ROUTINE for arg in record.args or ()):
-            return False
-        if str(record.msg).endswith("because it is rebalancing"):
-            return False
-        if record.created < self._quiet_until.get(record.msg, 0):
-            return False
-        self._quiet_until[record.msg] = record.created + _REPEAT_WARNING_S
-        return True
+def kafka_retrier() -> Retrier:
+    return Retrier("Kafka", translate)
 
 
-@cache
-def _quieten_client_logs() -> None:
-    logging.getLogger("aiokafka").setLevel(logging.WARNING)
-    news_only = _NewsOnly()
-    for name in list(logging.root.manager.loggerDict):
-        if name.startswith("aiokafka"):
-            logging.getLogger(name).addFilter(news_only)
+def translate(error: Exception) -> TurnstreamError | None:
+    """None for an error that is neither an outage nor a broker's refusal, and so is a bug."""
+    name = type(error).__name__
+    if isinstance(error, errors.KafkaTimeoutError | OSError) or (
+        isinstance(error, errors.KafkaError) and error.retriable
+    ):
+        return UnavailableError(str(error) or name)
+    if isinstance(error, _DENIED):
+        return SetupError(f"Kafka denied access ({name}): check the rights of --kafka-username.")
+    if isinstance(error, errors.BrokerResponseError):
+        return StoreError(f"Kafka refused a request ({name}).")
+    return None
 
 
-def is_passing(error: BaseException) -> bool:
-    """Whether the same request may succeed later."""
-    if isinstance(error, errors.KafkaError):
-        return bool(error.retriable) or isinstance(error, errors.KafkaTimeoutError)
-    return isinstance(error, OSError)
-
-
-async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Try again for as long as Kafka is down."""
-    warned = -float("inf")
-    while True:
-        try:
-            return await attempt()
-        except Exception as error:
-            if not is_passing(error):
-                raise
-            if time.monotonic() - warned >= _REPEAT_WARNING_S:
-                warned = time.monotonic()
-                logger.warning("Waiting for Kafka: %s", error or type(error).__name__)
-        await asyncio.sleep(_RETRY_S)
+@contextmanager
+def translating() -> Iterator[None]:
+    try:
+        yield
+    except errors.KafkaError as error:
+        if ours := translate(error):
+            raise ours from error
+        raise

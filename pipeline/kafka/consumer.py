@@ -15,7 +15,7 @@ from typing import Protocol
 
 from aiokafka import TopicPartition
 
-from pipeline.kafka.connection import patiently
+from pipeline.kafka.connection import kafka_retrier
 from pipeline.kafka.faust_driver import (
     Assigned,
     Assignment,
@@ -28,6 +28,7 @@ from pipeline.kafka.faust_driver import (
 from pipeline.kafka.offsets import Delivery
 from pipeline.kafka.producer import Outgoing, Sender
 from pipeline.settings import Settings
+from pipeline.tasks import race
 
 __all__ = ["BatchHandler", "Delivery", "Outgoing", "Stream"]
 
@@ -61,6 +62,7 @@ class Stream:
         self._name = name
         self._topics = topics
         self._sender = Sender(settings)
+        self._retrier = kafka_retrier()
         self._consumer: BatchConsumer | None = None
         self._assignment: Assignment | None = None
         self._ready = False
@@ -78,18 +80,12 @@ class Stream:
 
     async def run(self, role: BatchHandler, stop: asyncio.Event) -> None:
         """Return once `stop` is set, having committed and left the group. Raise on any crash."""
-        serving = asyncio.create_task(self._serve(role, stop))
-        stopping = asyncio.create_task(stop.wait())
         try:
-            await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)
-            if self._consumer is None and not serving.done():
-                return  # Kafka was never reached.
-            await serving
+            await race(self._sender.connect(), stop.wait())
+            if not stop.is_set():
+                await self._serve(role, stop)
         finally:
             self._ready = False
-            serving.cancel()
-            stopping.cancel()
-            await asyncio.wait([serving, stopping])
             await self._sender.close()
 
     async def send(self, records: Sequence[Outgoing]) -> None:
@@ -116,18 +112,17 @@ class Stream:
         """One past the last record that the group has finished, as Kafka has it now."""
         assert self._consumer, "the stream is not running"
         ask = partial(self._consumer.client.committed, TopicPartition(topic, partition))
-        offset: int | None = await patiently(ask)
+        offset: int | None = await self._retrier(ask)
         return offset
 
     async def end_offset(self, topic: str, partition: int) -> int:
         """One past the last readable offset, which may be a transaction's marker."""
         assert self._consumer, "the stream is not running"
         source = TopicPartition(topic, partition)
-        offsets = await patiently(partial(self._consumer.client.end_offsets, [source]))
+        offsets = await self._retrier(partial(self._consumer.client.end_offsets, [source]))
         return int(offsets[source])
 
     async def _serve(self, role: BatchHandler, stop: asyncio.Event) -> None:
-        await self._sender.connect()
         app = BatchApp(self._settings, self._name)
         consumer = BatchConsumer(app, self._settings, self._topics, self._eager)
         self._consumer = app.consumer = consumer
@@ -144,16 +139,12 @@ class Stream:
                 self._failure = error
                 self._failed.set()
 
-        ends = [stop.wait(), self._failed.wait(), app.wait_until_crashed()]
-        waits = [asyncio.create_task(end) for end in ends]
         try:
             await app.start()
-            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            await race(stop.wait(), self._failed.wait(), app.wait_until_crashed())
             if not (self._failure or app.crashed):
                 await consumer.leave()
         finally:
-            for wait in waits:
-                wait.cancel()
             await app.stop()
         if failure := self._failure or app.crash_reason:
             raise failure

@@ -27,8 +27,9 @@ from faust.types import TP
 from mode.utils.futures import maybe_async
 
 from pipeline.errors import SetupError
-from pipeline.kafka.connection import connection_options, is_passing
+from pipeline.kafka.connection import connection_options, translate
 from pipeline.kafka.offsets import Delivery, OffsetTracker
+from pipeline.retry import is_retryable
 from pipeline.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -205,7 +206,7 @@ class BatchConsumer(driver.Consumer):
                     await self.client.commit({TopicPartition(*at): offsets[at] for at in offsets})
             except Exception as error:
                 moved_on = isinstance(error, errors.CommitFailedError | errors.IllegalStateError)
-                if not (moved_on or is_passing(error)):
+                if not (moved_on or is_retryable(translate(error) or error)):
                     raise
                 logger.warning("Offsets were not committed: %s", type(error).__name__)
                 return False

@@ -10,13 +10,19 @@ from functools import partial
 import msgspec
 from aiokafka import AIOKafkaProducer, errors
 
-from pipeline.kafka.connection import connection_options, patiently
+from pipeline.errors import UnavailableError
+from pipeline.kafka.connection import connection_options, kafka_retrier
 from pipeline.kafka.topics import MAX_RECORD_BYTES, key_partition
 from pipeline.settings import Settings
 
 _BATCH_BYTES = 512 * 2**10
 _STUCK_AFTER_S = 5
 _CLOSE_TIMEOUT_S = 1
+_STATE_LOST = (
+    errors.OutOfOrderSequenceNumber,
+    errors.UnknownProducerId,
+    errors.InvalidProducerEpoch,
+)
 
 
 class Outgoing(msgspec.Struct, frozen=True):
@@ -41,6 +47,7 @@ class Sender:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._retrier = kafka_retrier()
         self._producer: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
         self._records: list[Outgoing] = []
@@ -55,11 +62,11 @@ class Sender:
         return started is not None and time.monotonic() - started > _STUCK_AFTER_S
 
     async def connect(self) -> None:
-        await patiently(self._connected)
+        await self._retrier(self._connected)
 
     async def send(self, records: Sequence[Outgoing]) -> None:
         if self._closed:
-            raise errors.ProducerClosed
+            raise RuntimeError("the sender is closed")
         for record in records:
             if len(record.value or b"") > MAX_RECORD_BYTES:
                 raise ValueError(f"A record for {record.topic} is over {MAX_RECORD_BYTES} bytes.")
@@ -89,9 +96,9 @@ class Sender:
             self._round_started = time.monotonic()
             failure = None
             try:
-                queues = await patiently(partial(self._route, records))
+                queues = await self._retrier(partial(self._route, records))
                 while queues:
-                    queues = await patiently(partial(self._deliver_heads, queues))
+                    queues = await self._retrier(partial(self._deliver_heads, queues))
             except Exception as error:
                 failure = error
             self._round_started = None
@@ -143,8 +150,8 @@ class Sender:
                     confirmation.exception()
             # A failed batch leaves a hole in the producer's sequence numbers, which is for ever.
             await self._disconnect()
-            if isinstance(error, errors.OutOfOrderSequenceNumber | errors.UnknownProducerId):
-                raise ConnectionError("the broker has lost this producer's state") from error
+            if isinstance(error, _STATE_LOST):
+                raise UnavailableError("the broker has lost this producer's state") from error
             raise
         return rest
 

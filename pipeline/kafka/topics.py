@@ -12,7 +12,7 @@ from aiokafka.conn import create_conn
 from aiokafka.partitioner import murmur2
 
 from pipeline.errors import SetupError
-from pipeline.kafka.connection import connection_options, is_passing, patiently
+from pipeline.kafka.connection import connection_options, kafka_retrier
 from pipeline.settings import Settings
 
 MAX_RECORD_BYTES = 8 * 2**20
@@ -70,7 +70,7 @@ async def ensure_topics(settings: Settings) -> int:
         finally:
             await admin.close()
 
-    return await patiently(attempt)
+    return await kafka_retrier()(attempt)
 
 
 async def _connect(admin: AIOKafkaAdminClient, settings: Settings) -> None:
@@ -163,7 +163,7 @@ async def _configs(admin: AIOKafkaAdminClient, names: list[str]) -> dict[str, di
 def _raise_for(code: int, refusal: str, message: str | None) -> None:
     if code:
         error = errors.for_code(code)()
-        if is_passing(error):
+        if error.retriable:
             raise error
         raise SetupError(f"{refusal}: {(message or type(error).__name__).rstrip('.')}.")
 

@@ -1,11 +1,14 @@
 """One question to Claude, with a whole answer or a `ClaudeError` by the deadline."""
 
 import asyncio
-import logging
+import math
 import os
-import random
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pipeline.errors import TurnstreamError
+from pipeline.retry import RetryPolicy, is_retryable_status, retry
 
 if TYPE_CHECKING:
     from anthropic import APIStatusError
@@ -14,14 +17,18 @@ _ATTEMPTS = 5
 _FIRST_PAUSE_S = 0.25
 _FAILURES_BEFORE_COOL_DOWN = 3
 _MOST_TOKENS = 20_000
+# These are about one request. Any other refusal, of the key or the model, would meet every request.
+_BAD_REQUEST = (400, 413, 422)
 
 
-class ClaudeError(Exception):
+class ClaudeError(TurnstreamError):
     """No usable answer. The message quotes neither request nor response, so it may be logged."""
 
 
 class CoolingDownError(ClaudeError):
     """Not asked, because the last few questions all failed."""
+
+    retryable = True
 
 
 class _RefusedError(ClaudeError):
@@ -29,9 +36,11 @@ class _RefusedError(ClaudeError):
 
 
 class _RetryError(ClaudeError):
-    def __init__(self, reason: str, after_s: float = 0) -> None:
+    retryable = True
+
+    def __init__(self, reason: str, retry_after_s: float = 0) -> None:
         super().__init__(reason)
-        self.after_s = after_s
+        self.retry_after_s = retry_after_s
 
 
 class Answer(NamedTuple):
@@ -54,9 +63,6 @@ class Claude:
     ) -> None:
         import anthropic
 
-        # At debug level the SDK logs each request's body, which is conversation text.
-        for library in ("anthropic", "httpx2", "httpcore2"):
-            logging.getLogger(library).setLevel(logging.WARNING)
         self.model = model
         # The SDK would obey any `retry-after`, and does not retry an empty or truncated answer.
         self._client = anthropic.AsyncAnthropic(max_retries=0, timeout=deadline_s)
@@ -84,7 +90,7 @@ class Claude:
             async with asyncio.timeout_at(deadline), self._slots:
                 return await self._ask_and_keep_score(request, deadline)
         except TimeoutError:
-            raise ClaudeError(f"no answer in {self._deadline_s:g} s") from None
+            raise _RetryError(f"no answer in {self._deadline_s:g} s") from None
 
     async def close(self) -> None:
         await self._client.close()
@@ -111,16 +117,14 @@ class Claude:
 
     async def _ask_with_retries(self, request: dict[str, Any], deadline: float) -> Answer:
         usage = [0, 0]
-        attempt = 0
-        while True:
-            try:
-                return Answer(await self._attempt(request, usage), *usage)
-            except _RetryError as error:
-                pause = max(error.after_s, _FIRST_PAUSE_S * 2**attempt * random.uniform(0.5, 1))
-                attempt += 1
-                if attempt == _ATTEMPTS or asyncio.get_running_loop().time() + pause >= deadline:
-                    raise
-            await asyncio.sleep(pause)
+        policy = RetryPolicy(
+            first_delay_s=_FIRST_PAUSE_S,
+            longest_delay_s=math.inf,
+            deadline_s=deadline - asyncio.get_running_loop().time(),
+            most_attempts=_ATTEMPTS,
+            jitter=0.5,
+        )
+        return Answer(await retry(partial(self._attempt, request, usage), policy), *usage)
 
     async def _attempt(self, request: dict[str, Any], usage: list[int]) -> str:
         import anthropic
@@ -146,7 +150,9 @@ class Claude:
 
 def _status_error(error: "APIStatusError") -> ClaudeError:
     status = error.status_code
-    if status < 500 and status not in (408, 409, 429):
+    if status in _BAD_REQUEST:
+        return _RefusedError(f"HTTP {status}")
+    if not is_retryable_status(status):
         return ClaudeError(f"HTTP {status}")
     try:
         return _RetryError(f"HTTP {status}", float(error.response.headers.get("retry-after", 0)))

@@ -1,6 +1,7 @@
-"""The records of `chat.inbox`, `chat.jobs` and `chat.log`. Each is a list with a format version."""
+"""The records of `chat.inbox`, `chat.jobs` and `chat.log`. Each is a packet: a list of items."""
 
-from typing import Generic, TypeVar
+import re
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -159,41 +160,66 @@ class _Packet(Struct, Generic[_Item]):
     items: list[_Item]
 
 
+class Unpacked(Struct, Generic[_Item]):
+    items: list[_Item]
+    # The type of each item that could not be read. Nothing else of it is kept.
+    skipped: list[str] = []
+
+
+class _Tagged(Struct):
+    type: str
+
+
 encode = msgspec.json.Encoder().encode
-_inbox = msgspec.json.Decoder(_Packet[InboxMessage | IndexRebuilt])
-_jobs = msgspec.json.Decoder(_Packet[Job])
-_log = msgspec.json.Decoder(_Packet[LogEntry])
 
 
 def pack(*items: object) -> bytes:
     return encode(_Packet(SCHEMA, list(items)))
 
 
-def read_inbox(value: bytes | None) -> list[InboxMessage | IndexRebuilt]:
-    return _unpack(_inbox, value)
+class _PacketReader(Generic[_Item]):
+    def __init__(self, item_type: Any) -> None:
+        self._whole = msgspec.json.Decoder(_Packet[item_type])
+        self._item = msgspec.json.Decoder(item_type)
+
+    def __call__(self, value: bytes | None) -> Unpacked[_Item] | None:
+        """None for a record that is not ours. A packet in a later format stops the worker."""
+        try:
+            packet = self._whole.decode(value or b"")
+        except (ValueError, RecursionError):
+            return self._item_by_item(value or b"")
+        _require_known(packet.schema)
+        return Unpacked(packet.items)
+
+    def _item_by_item(self, value: bytes) -> Unpacked[_Item] | None:
+        try:
+            _require_known(schema_of(value))
+            packet = msgspec.json.decode(value, type=_Packet[Raw])
+        except (ValueError, RecursionError):
+            return None
+        unpacked: Unpacked[_Item] = Unpacked([])
+        for item in packet.items:
+            try:
+                unpacked.items.append(self._item.decode(item))
+            except (ValueError, RecursionError):
+                unpacked.skipped.append(_type_of(item))
+        return unpacked
 
 
-def read_jobs(value: bytes | None) -> list[Job]:
-    return _unpack(_jobs, value)
+read_inbox = _PacketReader[InboxMessage | IndexRebuilt](InboxMessage | IndexRebuilt)
+read_jobs = _PacketReader[Job](Job)
+read_log = _PacketReader[LogEntry](LogEntry)
 
 
-def read_log(value: bytes | None) -> list[LogEntry]:
-    return _unpack(_log, value)
-
-
-def _unpack(decoder: msgspec.json.Decoder[_Packet[_Item]], value: bytes | None) -> list[_Item]:
-    """A record that is not ours holds nothing. One from a later release stops the worker."""
-    try:
-        packet = decoder.decode(value or b"")
-    except (ValueError, RecursionError):
-        packet = _Packet(_schema_of(value), [])
-    if packet.schema > SCHEMA:
+def _require_known(schema: int) -> None:
+    if schema > SCHEMA:
         raise SetupError("An internal topic holds records from a later release of Turnstream.")
-    return packet.items
 
 
-def _schema_of(value: bytes | None) -> int:
+def _type_of(item: Raw) -> str:
+    """It will be logged, so only what looks like one of our tags is repeated."""
     try:
-        return schema_of(value or b"")
+        tag = msgspec.json.decode(item, type=_Tagged).type
     except (ValueError, RecursionError):
-        return 0
+        return "?"
+    return tag if re.fullmatch("[a-z_]{1,32}", tag) else "?"

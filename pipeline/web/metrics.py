@@ -8,6 +8,9 @@ _SLOW = (0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60)
 READY = Gauge("turnstream_ready", "Whether the role is ready.", ["role"])
 LAG = Gauge("turnstream_lag_records", "Records that the role has yet to take.", ["role"])
 RECORDS = Counter("turnstream_records", "Records that the role has taken.", ["role"])
+SKIPPED = Counter(
+    "turnstream_skipped_internal", "What could not be read on the internal topics.", ["kind"]
+)
 
 CONTEXTS = Counter("turnstream_contexts", "Contexts published.")
 LATENCY = Histogram(

@@ -8,6 +8,7 @@ from typing import TypeVar, cast, get_args
 from aiohttp import web
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
+from pipeline.errors import StoreError
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.queries import OutputFormat, Queries, QueryError
 from pipeline.web.replies import refusal
@@ -35,6 +36,8 @@ class Reader:
             return await asyncio.wrap_future(self._thread.submit(attempt))
         except (ClickHouseError, OSError):
             raise refusal(web.HTTPServiceUnavailable, "ClickHouse is out of reach.") from None
+        except StoreError as error:
+            raise refusal(web.HTTPServiceUnavailable, str(error)) from None
 
     async def close(self) -> None:
         if self._queries:

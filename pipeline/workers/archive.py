@@ -4,15 +4,12 @@ A request travels behind the rows that it is about. It is answered after they ha
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
-
-from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from pipeline.kafka.consumer import Delivery, Outgoing
 from pipeline.kafka.topics import Topics, home_partition
@@ -33,21 +30,20 @@ from pipeline.records.internal import (
 from pipeline.session.cells import Cells
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.archive import Archive
+from pipeline.stores.clickhouse.errors import clickhouse_retrier
 from pipeline.stores.clickhouse.rows import Logged
 from pipeline.stores.redis.connection import connect_redis, redis_retrier
 from pipeline.stores.redis.staging import Remembered, Staging
 from pipeline.stores.redis.users import sessions_of
+from pipeline.workers.packets import items_of
 from pipeline.workers.role import BaseRole
 
-logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # ClickHouse wants few large inserts.
 _FLUSH_S = 1.0
 _FLUSH_BYTES = 16 * 2**20
 _CATCH_UP_S = 1.0
-_RETRY_S = 1.0
-_REPEAT_WARNING_S = 30
 
 
 @dataclass
@@ -66,18 +62,19 @@ class ArchiveRole(BaseRole):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, [Topics(settings.namespace).log])
-        self._redis, self._retrier = connect_redis(settings), redis_retrier()
+        self._redis, self._redis_retrier = connect_redis(settings), redis_retrier()
         self._staging = Staging(self._redis, settings)
         self._thread = ThreadPoolExecutor(1, "clickhouse")
         self._archive: Archive | None = None
-        self._reachable = False
-        self._warned = -float("inf")
+        self._clickhouse_retrier = clickhouse_retrier()
         self._unwritten = _Unwritten()
         self._turn = asyncio.Lock()
 
     @property
     def ready(self) -> bool:
-        return super().ready and self._reachable and self._retrier.reachable
+        return (
+            super().ready and self._clickhouse_retrier.reachable and self._redis_retrier.reachable
+        )
 
     @property
     def lag(self) -> int:
@@ -134,7 +131,7 @@ class ArchiveRole(BaseRole):
         rebuilds: dict[int, IndexRebuildRequest] = {}
         for delivery in batch:
             unwritten.size += delivery.size
-            for entry in read_log(delivery.value):
+            for entry in items_of(delivery.value, read_log, delivery):
                 if isinstance(entry, RestoreRequest):
                     restores[entry.session_id] = entry
                     must_flush |= entry.session_id in unwritten.session_ids
@@ -167,7 +164,9 @@ class ArchiveRole(BaseRole):
         if not user_id:
             return []
         # Redis knows the sessions whose rows have not come yet, and ClickHouse the old ones.
-        sessions = await self._retrier(partial(sessions_of, self._redis, self.settings, user_id))
+        sessions = await self._redis_retrier(
+            partial(sessions_of, self._redis, self.settings, user_id)
+        )
         sessions |= await self._ask(lambda archive: archive.sessions_of(user_id))
         if isinstance(erasure, UserErased):
             return [EraseForUser(each, user_id, erasure.until) for each in sessions]
@@ -180,20 +179,20 @@ class ArchiveRole(BaseRole):
         for session_id, request in requests.items():
             cells = found[session_id]
             if request.user_id and "head" not in cells:
-                # It is new, and the census may not have put its user's memory back yet.
+                # It is new, and the index rebuild may not have reached its user's memory yet.
                 memories = await self._ask(partial(Archive.memories, user_id=request.user_id))
                 await self._remember(memories)
             place = self._home(session_id), session_id
-            await self._retrier(partial(self._staging.stage, *place, request.token, cells))
+            await self._redis_retrier(partial(self._staging.stage, *place, request.token, cells))
         await self._send_to_inbox([Restored(session_id) for session_id in requests])
 
     async def _rebuild_index(self, partition: int, token: int) -> None:
         erased = await self._ask(Archive.erased_users)
-        await self._retrier(partial(self._staging.mark_erased, erased))
+        await self._redis_retrier(partial(self._staging.mark_erased, erased))
         after = ""
         while markers := await self._ask(partial(Archive.markers, after=after)):
             ours = [each for each in markers if self._home(each.session_id) == partition]
-            await self._retrier(partial(self._staging.mark_known, partition, ours))
+            await self._redis_retrier(partial(self._staging.mark_known, partition, ours))
             after = markers[-1].session_id
         after = ""
         while memories := await self._ask(partial(Archive.memories, after=after)):
@@ -204,7 +203,7 @@ class ArchiveRole(BaseRole):
 
     async def _remember(self, memories: list[Remembered]) -> None:
         placed = [(self._home(each.session_id), each) for each in memories]
-        await self._retrier(partial(self._staging.remember, placed))
+        await self._redis_retrier(partial(self._staging.remember, placed))
 
     async def _send_to_inbox(self, messages: list[InboxMessage]) -> None:
         inbox = self.topics.inbox
@@ -220,17 +219,6 @@ class ArchiveRole(BaseRole):
             self._archive = self._archive or Archive(self.settings)
             return question(self._archive)
 
-        while True:
-            try:
-                answer = await asyncio.wrap_future(self._thread.submit(attempt))
-            except (ClickHouseError, OSError) as error:
-                self._reachable = False
-                if time.monotonic() - self._warned >= _REPEAT_WARNING_S:
-                    self._warned = time.monotonic()
-                    # Its messages quote the data, so only the error's name is logged.
-                    name = getattr(error, "name", None) or type(error).__name__
-                    logger.warning("Waiting for ClickHouse: %s", name)
-                await asyncio.sleep(_RETRY_S)
-            else:
-                self._reachable = True
-                return answer
+        return await self._clickhouse_retrier(
+            lambda: asyncio.wrap_future(self._thread.submit(attempt))
+        )

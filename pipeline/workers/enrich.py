@@ -14,6 +14,7 @@ from pipeline.records.internal import pack, read_jobs
 from pipeline.records.jobs import Job, Result, SummaryResult, VectorJob
 from pipeline.settings import Settings
 from pipeline.web import metrics
+from pipeline.workers.packets import items_of
 from pipeline.workers.role import BaseRole
 
 logger = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ class EnrichRole(BaseRole):
         await super().handle(batch)
         vectors: list[tuple[Delivery, list[Job]]] = []
         for delivery in batch:
-            jobs = read_jobs(delivery.value)
+            jobs = items_of(delivery.value, read_jobs, delivery)
             if all(isinstance(job, VectorJob) for job in jobs):
                 vectors.append((delivery, jobs))
             else:

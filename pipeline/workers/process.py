@@ -43,7 +43,7 @@ async def work(
         gc.freeze()
         gc.set_threshold(50_000, 20, 1000)
         if nice := int(settings.background_nice * role.nice_share):
-            role.spawn(_lower_priority_once_ready(role, nice))
+            stack.callback(asyncio.create_task(_lower_priority_once_ready(role, nice)).cancel)
         await role.run(stop)
 
 

@@ -2,12 +2,18 @@
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from pipeline.kafka.consumer import Delivery, Stream
 from pipeline.kafka.topics import Topics, ensure_topics
 from pipeline.settings import Settings
+from pipeline.tasks import race, task_group
 from pipeline.web import metrics
+
+
+class _Stopped(Exception):
+    """Cancels the tasks that are left, as a task group has no method for that."""
 
 
 class BaseRole:
@@ -22,8 +28,6 @@ class BaseRole:
         self.stream = Stream(settings, self.name, sources, eager=self.urgent)
         self.partitions = 0
         self._assigned: set[int] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._records = metrics.RECORDS.labels(self.name)
         metrics.READY.labels(self.name).set_function(lambda: self.ready)
         metrics.LAG.labels(self.name).set_function(lambda: self.lag)
@@ -38,22 +42,19 @@ class BaseRole:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Return once `stop` is set. Raise if the stream or any task of the role fails."""
-        serving = asyncio.create_task(self._serve(stop))
         try:
-            ends = [serving, self._failure]
-            first, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-            await first.pop()
+            with suppress(_Stopped):
+                async with task_group() as self._tasks:
+                    await race(self._prepare(), stop.wait())
+                    if not stop.is_set():
+                        await self.stream.run(self, stop)
+                    raise _Stopped
         finally:
-            for task in (serving, *self._tasks):
-                task.cancel()
-            await asyncio.wait([serving, *self._tasks])
             await self.close()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._finished)
-        return task
+        """From `open` on. The task ends with the role, and its failure ends the role."""
+        return self._tasks.create_task(work)
 
     async def open(self) -> None:
         """Get ready, before the role joins its group."""
@@ -73,18 +74,3 @@ class BaseRole:
     async def _prepare(self) -> None:
         self.partitions = await ensure_topics(self.settings)
         await self.open()
-
-    async def _serve(self, stop: asyncio.Event) -> None:
-        opening, stopping = self.spawn(self._prepare()), asyncio.create_task(stop.wait())
-        try:
-            await asyncio.wait([opening, stopping], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            stopping.cancel()
-        if opening.done():
-            await opening
-            await self.stream.run(self, stop)
-
-    def _finished(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()) and not self._failure.done():
-            self._failure.set_exception(error)

@@ -10,10 +10,10 @@ from aiokafka import ConsumerRecord
 from redis import Redis
 
 from pipeline.cli.sql import run_query
-from pipeline.client.connection import following
 from pipeline.engine.config import engine_config
 from pipeline.engine.replay import Replay
 from pipeline.errors import InvalidRecord
+from pipeline.kafka.reader import following
 from pipeline.kafka.topics import Topics, home_partition
 from pipeline.session.cells import load
 from pipeline.session.state import Session

@@ -7,7 +7,7 @@ import pytest
 from aiokafka import AIOKafkaConsumer
 
 from pipeline.client import Client
-from pipeline.client.connection import following
+from pipeline.kafka.reader import following
 from pipeline.kafka.topics import Topics
 
 

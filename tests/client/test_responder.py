@@ -5,10 +5,12 @@ import json
 from contextlib import asynccontextmanager, suppress
 
 import pytest
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, errors
+from anthropic import AsyncAnthropic
 
-from pipeline.client import Client
-from pipeline.client.connection import following
+from devtools import anthropic_server
+from pipeline.client import Client, SetupError
+from pipeline.kafka.reader import following
 from pipeline.kafka.topics import Topics, ensure_topics
 from pipeline.records.outbound import TURNS_HEADER
 from tests.support.servers import eventually
@@ -59,10 +61,10 @@ class Stage:
         async with Client(self._settings) as client:
             task = asyncio.create_task(client.respond(recorded, **options))
             try:
-                yield
+                yield task
             finally:
                 task.cancel()
-                with suppress(asyncio.CancelledError):
+                with suppress(asyncio.CancelledError, SetupError):
                     await task
 
 
@@ -154,6 +156,92 @@ async def test_a_handler_that_fails_runs_again_and_holds_nobody_up(stage):
     await stage.publish("sound", 1, "t1")
     async with stage.responding(flaky, concurrency=1):
         assert [answer["session_id"] for answer in await stage.answers(2)] == ["sound", "flaky"]
+
+
+async def test_a_newer_turn_takes_the_place_of_one_that_keeps_failing(stage):
+    async def fails_on_the_first(context):
+        if context["reply_to"] == "t1":
+            raise ConnectionError
+        return "An answer."
+
+    async with stage.responding(fails_on_the_first):
+        await stage.publish("s", 1, "t1")
+        await eventually(lambda: stage.calls)
+        await stage.publish("s", 2, "t1")
+        await eventually(lambda: 2 in stage.calls_of("s"))
+        await stage.publish("s", 3, "t2")
+        assert [answer["reply_to"] for answer in await stage.answers(1)] == ["t2"]
+    assert stage.calls_of("s").count(3) == 1
+
+
+async def test_a_permanent_failure_gets_one_call_and_the_next_turn_is_answered(stage, api, caplog):
+    unreadable = {"type": object(), "role": {"role": "robot"}, "size": "x" * 2**20}
+    sessions = [*unreadable, "400"]
+    api.default = lambda _: anthropic_server.error(400)
+
+    async def handler(context):
+        if context["reply_to"] == "t2":
+            return "An answer."
+        if context["session_id"] in unreadable:
+            return unreadable[context["session_id"]]
+        async with AsyncAnthropic() as claude:
+            question = {"role": "user", "content": "Hello"}
+            return await claude.messages.create(model="m", max_tokens=9, messages=[question])
+
+    async with stage.responding(handler):
+        for session in sessions:
+            await stage.publish(session, 1, "t1")
+        await eventually(lambda: caplog.text.count("Gave up") == len(sessions))
+        for session in sessions:
+            await stage.publish(session, 2, "t1")
+        await stage.all_is_read()
+        for session in sessions:
+            await stage.publish(session, 3, "t2")
+        await stage.answers(len(sessions))
+    assert [stage.calls_of(session) for session in sessions] == [[1, 3]] * len(sessions)
+    assert len(api.requests) == 1
+
+
+@pytest.fixture
+def send_errors(monkeypatch):
+    """The client's next writes to Kafka fail with these."""
+    failures, send_batch = [], AIOKafkaProducer.send_batch
+
+    async def failing(*arguments, **options):
+        if failures:
+            raise failures.pop(0)
+        return await send_batch(*arguments, **options)
+
+    monkeypatch.setattr(AIOKafkaProducer, "send_batch", failing)
+    return failures
+
+
+async def test_a_kafka_hiccup_repeats_the_send_and_not_the_call(stage, send_errors):
+    send_errors += [errors.KafkaConnectionError(), errors.OutOfOrderSequenceNumber()]
+    async with stage.responding():
+        await stage.publish("s", 1, "t1")
+        await stage.answers(1)
+    assert (stage.calls, send_errors) == ([("s", 1)], [])
+
+
+async def test_an_answer_that_kafka_refuses_gets_one_call(stage, send_errors, caplog):
+    send_errors.append(errors.MessageSizeTooLargeError())
+    async with stage.responding():
+        await stage.publish("s", 1, "t1")
+        await eventually(lambda: "Gave up" in caplog.text)
+        await stage.publish("s", 2, "t2")
+        await stage.answers(1)
+    assert stage.calls == [("s", 1), ("s", 2)]
+
+
+async def test_a_responder_that_may_not_write_ends_and_leaves_the_turn_due(stage, send_errors):
+    send_errors.append(errors.TopicAuthorizationFailedError())
+    await stage.publish("s", 1, "t1")
+    async with stage.responding() as responding:
+        with pytest.raises(SetupError, match="denied access"):
+            await responding
+    async with stage.responding():
+        assert [answer["reply_to"] for answer in await stage.answers(1)] == ["t1"]
 
 
 async def test_erasing_a_session_cancels_its_handler(stage):

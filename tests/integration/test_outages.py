@@ -1,6 +1,7 @@
 """Stores that go away, and stores that ask for a password and TLS."""
 
 import asyncio
+import contextlib
 import logging
 import ssl
 
@@ -8,12 +9,13 @@ import pytest
 import trustme
 
 from pipeline.cli.sql import run_query
-from pipeline.errors import SetupError
+from pipeline.errors import SetupError, StoreError
 from pipeline.kafka.topics import home_partition
 from pipeline.local import tools
 from pipeline.local.process import Child
 from pipeline.local.servers import Redis
 from pipeline.stores.clickhouse.connection import connect, migrate
+from pipeline.stores.redis.keys import Keys
 from tests.support.clickhouse_server import PASSWORD, ChdbOverHttp
 from tests.support.rig import text_of, turn
 from tests.support.servers import eventually, free_port
@@ -83,6 +85,36 @@ async def test_while_redis_is_down_it_waits_commits_nothing_and_is_not_ready(own
     await asyncio.to_thread(own_redis.start)
     assert "Turn one" in text_of(await rig.context("s", "two"))
     await eventually(lambda: sessions.ready)
+
+
+async def test_a_key_of_the_wrong_type_stops_the_role_and_loses_nothing(rig):
+    sessions = await rig.start("sessions", "archive")
+    await rig.send(turn("s", "one"))
+    await rig.archived("s", ["one"])
+
+    # A save comes to this key after the session's own.
+    foreign = Keys(rig.settings.namespace).sessions_of("ann")
+    await rig.redis.set(foreign, "of another program")
+    await rig.send(turn("s", "two", user_id="ann"))
+    with pytest.raises(StoreError, match="wrong type"):
+        await rig.ended(sessions)
+
+    await rig.redis.delete(foreign)
+    await rig.start("sessions")
+    assert "Turn one" in text_of(await rig.context("s", "two"))
+    await rig.archived("s", ["one", "two"])
+
+
+async def test_a_missing_table_stops_the_archive_role_and_loses_nothing(rig):
+    archive = await rig.start("archive", "sessions")
+    with contextlib.closing(connect(rig.settings)) as clickhouse:
+        clickhouse.command("RENAME TABLE turn_rows TO elsewhere")
+        await rig.send(turn("s", "one"))
+        with pytest.raises(StoreError, match=r"ClickHouse refused a query \(UNKNOWN_TABLE\)"):
+            await rig.ended(archive)
+        clickhouse.command("RENAME TABLE elsewhere TO turn_rows")
+    await rig.start("archive")
+    await rig.archived("s", ["one"])
 
 
 async def test_while_clickhouse_is_down_contexts_flow_and_the_log_catches_up(

@@ -10,7 +10,7 @@ import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import NewPartitions
 
-from pipeline.errors import SetupError
+from pipeline.errors import SetupError, StoreError
 from pipeline.kafka import offsets as offsets_module
 from pipeline.kafka.connection import connection_options
 from pipeline.kafka.consumer import Outgoing
@@ -58,6 +58,9 @@ async def test_a_crash_raises_and_its_batch_comes_again(settings, produce, caplo
         worker.stream.ack(batch)
         await produce([b"secret"])
 
+    caplog.set_level(
+        logging.WARNING, "aiokafka"
+    )  # A worker drops these: see tests/cli/test_logs.py.
     caplog.set_level(logging.DEBUG)
     await produce([b"fine"])
     with pytest.raises(LookupError):
@@ -74,7 +77,7 @@ async def test_a_refused_send_raises_and_commits_nothing(settings, topics, produ
         worker.stream.ack(batch)
 
     await produce([b"1"])
-    with pytest.raises(errors.MessageSizeTooLargeError):
+    with pytest.raises(StoreError, match="MessageSizeTooLarge"):
         await Worker(settings, send_too_much).run()
     assert await commits(settings) == {}
 

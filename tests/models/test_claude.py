@@ -80,11 +80,11 @@ async def test_the_deadline_covers_the_wait_for_a_slot(api, connect):
     assert all(isinstance(result, ClaudeError) for result in results)
 
 
-async def test_repeated_failures_start_a_cool_down_that_one_success_ends(api, connect):
-    api.play(*[replies.error(400)] * 3)
+async def test_a_refused_key_starts_a_cool_down_that_one_success_ends(api, connect):
+    api.play(*[replies.error(401)] * 3)
     ask = connect(cool_down_s=1)
     for _ in range(3):
-        with pytest.raises(ClaudeError, match="HTTP 400"):
+        with pytest.raises(ClaudeError, match="HTTP 401"):
             await ask()
     with pytest.raises(CoolingDownError):
         await ask()
@@ -96,10 +96,26 @@ async def test_repeated_failures_start_a_cool_down_that_one_success_ends(api, co
     assert len(api.requests) == 6
 
 
-async def test_refusals_do_not_shut_other_sessions_out(api, connect):
-    api.play(*[replies.refusal()] * 4)
+async def test_an_outage_starts_a_cool_down(api, connect):
+    api.default = lambda _: replies.overloaded()
+    ask = connect()
+    for _ in range(3):
+        with pytest.raises(ClaudeError, match="HTTP 529") as raised:
+            await ask()
+        assert raised.value.retryable
+    with pytest.raises(CoolingDownError):
+        await ask()
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [(replies.refusal(), "refusal"), (replies.error(400), "400"), (replies.error(413), "413")],
+)
+async def test_one_sessions_bad_requests_do_not_shut_others_out(api, connect, reply, reason):
+    api.play(*[reply] * 4)
     ask = connect()
     for _ in range(4):
-        with pytest.raises(ClaudeError, match="refusal"):
+        with pytest.raises(ClaudeError, match=reason) as raised:
             await ask()
+        assert not raised.value.retryable
     assert (await ask()).text

@@ -50,7 +50,7 @@ async def test_only_the_good_summary_after_three_bad_answers_is_accepted(api, su
 
 @pytest.mark.parametrize("reply", [replies.error(400, "Bad: walnut"), replies.hang()])
 async def test_a_failure_gives_textrank_and_logs_no_text_or_key(api, embedder, caplog, reply):
-    caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "pipeline")
     api.default = lambda _: reply
     summariser = summariser_for(Settings(summary_deadline_s=0.5), embedder)
     result = await summariser.summarise(summary_job())

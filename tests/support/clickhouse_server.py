@@ -29,10 +29,10 @@ def database_on_test_server():
 
 
 class ChdbOverHttp:
-    """While `down` is set, it hangs up on every request."""
+    """While `down` is set, it hangs up on every request. A `refusal` is a status and a body."""
 
     def __init__(self, folder, tls=None):
-        self.down, self.folder = False, str(folder)
+        self.down, self.refusal, self.folder = False, None, str(folder)
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner, self._http.handle_error = self, lambda *_: None
         if tls:
@@ -75,13 +75,15 @@ class _Handler(BaseHTTPRequestHandler):
         login = base64.b64encode(f"ann:{PASSWORD}".encode()).decode()
         if self.headers["Authorization"] != f"Basic {login}":
             status, answer = 403, b"Code: 516. DB::Exception: Refused. (AUTHENTICATION_FAILED)"
+        elif self.server.owner.refusal:
+            status, answer = self.server.owner.refusal
         else:
             try:
                 answer = self.server.owner.answer(options, body)
             except RuntimeError as error:
                 status, answer = 400, str(error).encode()
         self.send_response(status)
-        if status != 200:
+        if status != 200 and answer.startswith(b"Code: "):
             self.send_header("X-ClickHouse-Exception-Code", answer[6:].split(b".")[0].decode())
         self.send_header("Content-Length", str(len(answer)))
         self.end_headers()

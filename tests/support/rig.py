@@ -6,8 +6,8 @@ import json
 
 from aiokafka import AIOKafkaProducer
 
-from pipeline.client.connection import following
 from pipeline.kafka.connection import connection_options
+from pipeline.kafka.reader import following
 from pipeline.kafka.topics import Topics, ensure_topics, home_partition
 from pipeline.stores.redis.connection import connect_redis
 from pipeline.stores.redis.keys import Keys

@@ -103,7 +103,7 @@ class Warehouse:
         self.archive, self._queries = archive, queries
 
     def take(self, entries):
-        entries = read_log(pack(*entries))
+        entries = read_log(pack(*entries)).items
         erasures = [each for each in entries if isinstance(each, Erased)]
         self.archive.write([each for each in entries if not isinstance(each, Erased)], erasures)
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
+from pipeline.errors import TurnstreamError
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.connection import connect, is_embedded
 
@@ -29,7 +30,7 @@ _OWN_FORMAT = re.compile(r"\bFORMAT \w+( SETTINGS .*)?$")
 _EXPLANATION = re.compile(r"DB::Exception: (.*?)(?: \(version .*)?$", re.DOTALL)
 
 
-class QueryError(Exception):
+class QueryError(TurnstreamError):
     """The query was refused, or failed."""
 
 

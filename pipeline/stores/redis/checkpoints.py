@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 from redis.asyncio import Redis
 
+from pipeline.errors import TurnstreamError
 from pipeline.retry import Retrier
 from pipeline.session.cells import Cells, Write
 from pipeline.settings import Settings
@@ -39,8 +40,14 @@ if number ~= ARGV[3] then  -- Otherwise this is a retry of a save that ran.
   for _, key in ipairs(given[1]) do
     if redis.call('EXISTS', key) == 0 then return {'lost'} end
   end
+  -- Redis undoes nothing, so a key of the wrong type must fail before the first write.
+  local probes, probed = {H = 'HLEN', R = 'LLEN', Z = 'ZCARD'}, {}
+  for _, command in ipairs(given[2]) do
+    local probe, key = probes[string.sub(command[1], 1, 1)], command[2]
+    if probe and not probed[key] then probed[key] = redis.call(probe, key) end
+  end
   for _, command in ipairs(given[2]) do redis.call(unpack(command)) end
-  -- Last, because Redis undoes nothing: a save that failed half way must not pass for done.
+  -- Last, because a save that failed half way must not pass for done.
   redis.call('HSET', KEYS[1], 'number', ARGV[3])
 end
 return {'ok', redis.call('ZRANGE', given[3], 0, 0, 'WITHSCORES')[2]}
@@ -59,11 +66,11 @@ return {'ok', #popped}
 """
 
 
-class FencedError(Exception):
+class FencedError(TurnstreamError):
     """Another worker has claimed the partition."""
 
 
-class DataLostError(Exception):
+class DataLostError(TurnstreamError):
     """Redis no longer has all that it confirmed."""
 
 

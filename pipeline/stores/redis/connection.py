@@ -1,6 +1,7 @@
-"""How to reach Redis, and which of its errors pass."""
+"""How to reach Redis, and which of its errors are worth a retry."""
 
 import re
+from typing import Any
 
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
@@ -9,14 +10,9 @@ from pipeline.errors import SetupError, StoreError, TurnstreamError, Unavailable
 from pipeline.retry import UNTIL_IT_IS_BACK, Retrier, RetryPolicy
 from pipeline.settings import Settings
 
-# Redis is full, read-only, busy with a script, without its replicas, or unable to save.
-_PASSING_REPLIES = (
-    exceptions.OutOfMemoryError,
-    exceptions.ReadOnlyError,
-    exceptions.MasterDownError,
-    exceptions.TryAgainError,
-)
-_PASSING_CODES = ("BUSY ", "MISCONF ", "NOREPLICAS ")
+# Redis is full, read-only, starting, busy with a script, unable to save, or cut off from its peers.
+_RETRYABLE_CODES = {"OOM", "READONLY", "LOADING", "BUSY", "MISCONF", "MASTERDOWN", "NOREPLICAS"}
+_ABORTED_BY = re.compile("Transaction discarded because of: ([A-Z]+)")
 
 
 def connect_redis(settings: Settings) -> Redis:
@@ -32,6 +28,7 @@ def connect_redis(settings: Settings) -> Redis:
         )
     except ValueError:
         raise SetupError("--redis-url must look like redis://:password@host:6379/0.") from None
+    _reconnect_after_failover(pool)
     return Redis.from_pool(pool)
 
 
@@ -48,8 +45,35 @@ def _translate(error: Exception) -> TurnstreamError | None:
         return SetupError("Redis's certificate is not trusted: check --ca-file.")
     if isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError):
         return UnavailableError(str(error) or type(error).__name__)
-    # The reply to a command may quote it, so only its code is repeated.
-    code = found[0] if (found := re.match("[A-Z]{3,}", str(error))) else type(error).__name__
-    if isinstance(error, _PASSING_REPLIES) or str(error).startswith(_PASSING_CODES):
+    # A reply may quote its command, so only its code is repeated.
+    code = _code_of(error)
+    if code in _RETRYABLE_CODES:
         return UnavailableError(code)
+    if code == "WRONGTYPE":
+        return StoreError(
+            "A key in Redis has the wrong type (WRONGTYPE): "
+            "check that no other program writes keys that start with the --namespace."
+        )
     return StoreError(f"Redis refused a command ({code}).")
+
+
+def _code_of(error: exceptions.RedisError) -> str:
+    if aborted := _ABORTED_BY.match(str(error)):
+        return aborted[1]
+    return error.status_code or type(error).__name__
+
+
+def _reconnect_after_failover(pool: BlockingConnectionPool) -> None:
+    """Pooled connections stay with the old primary, now a replica, after the address has moved."""
+
+    class Connection(pool.connection_class):  # type: ignore[name-defined, misc]
+        async def read_response(self, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return await super().read_response(*args, **kwargs)
+            except exceptions.ResponseError as error:
+                if _code_of(error) in ("READONLY", "MASTERDOWN"):
+                    await pool.update_active_connections_for_reconnect()  # type: ignore[no-untyped-call]
+                    await pool.disconnect(inuse_connections=False)
+                raise
+
+    pool.connection_class = Connection

@@ -25,6 +25,7 @@ from pipeline.records.internal import (
 from pipeline.records.jobs import Result
 from pipeline.records.limits import ID_CHARACTERS
 from pipeline.records.outbound import DeadLetter
+from pipeline.workers.packets import items_of
 
 # In base64 this much still fits a record of the dead-letter topic.
 _MOST_BYTES_KEPT = 4 * 2**20
@@ -53,7 +54,7 @@ def sort(deliveries: list[Delivery], topics: Topics, partitions: int) -> Intake:
         if delivery.topic == topics.turns:
             _sort_turn(intake, delivery, partitions)
             continue
-        for index, message in enumerate(read_inbox(delivery.value)):
+        for index, message in enumerate(items_of(delivery.value, read_inbox, delivery)):
             if isinstance(message, IndexRebuilt):
                 intake.rebuild_tokens.add(message.token)
             elif home_partition(message.session_id, partitions) != delivery.partition:

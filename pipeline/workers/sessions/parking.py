@@ -22,6 +22,7 @@ from pipeline.records.internal import (
 from pipeline.session import machine
 from pipeline.session.cells import Cells, Write
 from pipeline.session.state import Changes
+from pipeline.workers.packets import items_of
 from pipeline.workers.sessions.effects import Effects, context_row, log_saved
 from pipeline.workers.sessions.intake import PlacedInput, as_input
 from pipeline.workers.sessions.owned import RESTORING, WAITING, OwnedSession
@@ -62,7 +63,7 @@ def park(
 
 
 def unpark(cells: Iterable[bytes]) -> list[PlacedInput]:
-    messages = (each for cell in cells for each in read_inbox(cell))
+    messages = (each for cell in cells for each in items_of(cell, read_inbox, "a parked record"))
     return [
         PlacedInput(as_input(each))
         for each in messages
