@@ -1,1 +1,1 @@
-"""Trains the speech tagger: `python -m training.train FOLDER`."""
+"""Fits the weights and thresholds that the package ships. Each script takes a folder of data."""

@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
+from pipeline.application.records import answer_records
 from pipeline.cli.context_text import headline, transcript
 from pipeline.cli.options import with_settings
 from pipeline.cli.wording import harmless
 from pipeline.client import Client, Context, InvalidRecord
-from pipeline.engine.records import answer_records
 from pipeline.errors import SetupError
 from pipeline.settings import Settings
 

@@ -5,13 +5,12 @@ import logging
 import os
 import signal
 import sys
-import traceback
 from typing import NoReturn
 
 import click
 
 from pipeline.cli.options import with_settings
-from pipeline.errors import SetupError, StoreError
+from pipeline.errors import SetupError, StoreError, without_message
 from pipeline.local.supervisor import Supervisor
 from pipeline.local.worker_group import ROLES, SETUP_ERROR_STATUS, WorkerGroup
 from pipeline.settings import Settings
@@ -58,9 +57,7 @@ def _run_here(settings: Settings, role: str, siblings: dict[str, int]) -> NoRetu
             click.echo(f"Error: {error}", err=True)
             status = SETUP_ERROR_STATUS
         except Exception as error:
-            # The message may quote a conversation, so only the place is logged.
-            where = "".join(traceback.format_tb(error.__traceback__))
-            logger.critical("The %s role failed with %s\n%s", role, type(error).__name__, where)
+            logger.critical("The %s role failed with %s", role, without_message(error))
             status = 1
         sys.stderr.flush()
         os._exit(status)  # A thread that is still loading a model must not hold up the exit.

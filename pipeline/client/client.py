@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
+from pipeline.application.records import answer_records, checked, checked_turn
 from pipeline.client.connection import TurnWriter, key_of, writing
 from pipeline.client.responder import Reply, Responder
 from pipeline.client.waiting import Waiters
-from pipeline.engine.records import answer_records, checked, checked_turn
 from pipeline.kafka.producer import Outgoing
 from pipeline.kafka.reader import following, require_topics
 from pipeline.kafka.topics import Topics

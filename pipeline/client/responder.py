@@ -17,9 +17,9 @@ from typing import NamedTuple, cast
 import msgspec
 from cachetools import LRUCache
 
+from pipeline.application.handlers import Handler, call_handler
 from pipeline.client.connection import TurnWriter
 from pipeline.client.context import turn_ids_of
-from pipeline.engine.handlers import Handler, call_handler
 from pipeline.errors import StoreError
 from pipeline.kafka.producer import Outgoing
 from pipeline.kafka.reader import GroupReader, Record

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
-from pipeline.engine.handlers import Handler
+from pipeline.application.handlers import Handler
+from pipeline.application.records import checked, checked_preview, checked_turn
 from pipeline.engine.preview import erased_session
-from pipeline.engine.records import checked, checked_preview, checked_turn
 from pipeline.engine.runtime import Runtime, running
 from pipeline.errors import InvalidRecord
 from pipeline.memory.listing import UserMemory, list_memory

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 
 from cachetools import LRUCache
 
-from pipeline.engine.handlers import Handler, call_handler
-from pipeline.engine.records import answer_records, checked
+from pipeline.application.handlers import Handler, call_handler
+from pipeline.application.records import answer_records, checked
 from pipeline.errors import InvalidRecord
 from pipeline.records.events import EraseUser, Event
 from pipeline.records.outbound import Context

@@ -10,9 +10,9 @@ from functools import partial
 
 from cachetools import TTLCache
 
+from pipeline.application.handlers import Handler
 from pipeline.engine.config import engine_config
 from pipeline.engine.driver import Driver
-from pipeline.engine.handlers import Handler
 from pipeline.engine.inputs import Wake
 from pipeline.engine.responder import Responder
 from pipeline.engine.scorer import RecallScorer, ScorerPool
@@ -27,6 +27,7 @@ from pipeline.session.placement import due
 from pipeline.settings import Settings
 from pipeline.stores.in_memory import InMemoryStore
 from pipeline.stores.sessions import SessionStore
+from pipeline.tasks import task_group
 
 logger = logging.getLogger(__name__)
 
@@ -88,19 +89,16 @@ class Runtime:
     async def respond(self, handler: Handler, concurrency: int) -> None:
         if self._responder:
             raise RuntimeError("the engine already has a responder")
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                self._responder = responder = Responder(
-                    handler, self.driver.take, tasks, concurrency, self._settings.idle_s
-                )
-                try:
-                    await self._notice_unanswered(responder)
-                    await asyncio.wait([self._timers])
-                finally:
-                    self._responder = None
-                raise RuntimeError("the engine is closed")
-        except* Exception as errors:
-            raise errors.exceptions[0] from None
+        async with task_group() as tasks:
+            self._responder = responder = Responder(
+                handler, self.driver.take, tasks, concurrency, self._settings.idle_s
+            )
+            try:
+                await self._notice_unanswered(responder)
+                await asyncio.wait([self._timers])
+            finally:
+                self._responder = None
+            raise RuntimeError("the engine is closed")
 
     async def close(self) -> None:
         self._timers.cancel()

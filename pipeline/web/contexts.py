@@ -10,11 +10,11 @@ from aiohttp import web
 from redis import RedisError
 from redis.asyncio import Redis
 
+from pipeline.application.records import checked_preview
 from pipeline.context.build import Built
 from pipeline.engine.config import engine_config
 from pipeline.engine.inputs import InboundRecord
 from pipeline.engine.preview import Previewer
-from pipeline.engine.records import checked_preview
 from pipeline.engine.scorer import RecallScorer, ScorerPool
 from pipeline.engine.threads import ComputeThread
 from pipeline.errors import InvalidRecord

@@ -4,8 +4,8 @@ import pytest
 from anthropic.types import Message
 
 from devtools.provider_rules import check_anthropic, check_openai
+from pipeline.application.records import answer_records
 from pipeline.client import Client, InvalidRecord, SetupError, SpeechAdapter
-from pipeline.engine.records import answer_records
 from pipeline.kafka.topics import ensure_topics
 from tests.support.servers import eventually, free_port
 

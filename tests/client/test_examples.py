@@ -14,8 +14,8 @@ from aiohttp.test_utils import TestServer
 
 from devtools.anthropic_server import AnthropicServer, hang, text, tool_use
 from devtools.provider_rules import check_openai
+from pipeline.application.records import answer_records
 from pipeline.cli.sql import run_query
-from pipeline.engine.records import answer_records
 from pipeline.local.worker_group import environment_for
 from tests.support.servers import eventually
 

@@ -11,7 +11,7 @@ import pytest
 
 from devtools import anthropic_server as replies
 from pipeline.cli import COMMANDS
-from pipeline.local.crew import environment_for
+from pipeline.local.worker_group import environment_for
 
 BOT = Path(__file__).with_name("bot.py")
 LITE_COMMANDS = {"replay", "clean", "send", "tail", "chat", "erase"}

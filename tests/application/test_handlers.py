@@ -6,8 +6,8 @@ import httpx2
 import openai
 import pytest
 
-from pipeline.engine import handlers
-from pipeline.engine.handlers import call_handler
+from pipeline.application import handlers
+from pipeline.application.handlers import call_handler
 from pipeline.errors import InvalidRecord
 
 CONTEXT = {"session_id": "s", "reply_to": "t1", "version": 1}

@@ -1,0 +1,1 @@
+"""What `Engine` and `Client` both take from an application: its records and its handlers."""
