@@ -8,27 +8,22 @@
 
 from dataclasses import fields
 
-from msgspec.structs import asdict, replace
-
 from pipeline.errors import InvalidRecord
 from pipeline.memory.contributions import UserHistory, current_entries
 from pipeline.records.events import Configure, End, Erase, Event, NewTurn, Origin, Revise
 from pipeline.records.jobs import Memory, Result
-from pipeline.records.timestamps import utc_day
-from pipeline.session import background, tools
-from pipeline.session.annotation import annotate, turns_before
+from pipeline.session import background
+from pipeline.session.adding import add_turn, configure
 from pipeline.session.compaction import compact, retire_oldest
-from pipeline.session.placement import position_for
+from pipeline.session.editing import revise
 from pipeline.session.state import SCHEMA, Changes, Head, Session
 from pipeline.session.voice import assembly
-from pipeline.turns.turn import Turn
 
 NO_HISTORY = UserHistory()
 # Later than any timer.
 END_OF_TIME = 1e18
 # Keeps rounding from waking a session just short of its timer.
 TIMER_MARGIN_S = 0.001
-_PROMPT_IDS_KEPT = 8
 
 
 def apply(
@@ -174,11 +169,11 @@ def _take_record(
         _meet_user(session, event.user_id, user)
     match event:
         case NewTurn():
-            _add_turn(session, event, origin)
+            add_turn(session, event, origin)
         case Revise():
-            _revise(session, event)
+            revise(session, event)
         case Configure():
-            _configure(session, event)
+            configure(session, event)
     # Only a new turn reopens a session. A revision or a repeat may well follow its end.
     if isinstance(event, End) or (was_closed and head.count <= held):
         _close(session)
@@ -202,111 +197,6 @@ def _meet_user(session: Session, user_id: str, user: UserHistory) -> None:
     session.memory, session.notes = current_entries(user), None
     session.memory.pop(session.id, None)
     session.changes.cells.update(["user", *(f"memory:{source}" for source in session.memory)])
-
-
-def _configure(session: Session, event: Configure) -> None:
-    head = session.head
-    if event.turn_id:
-        session.changes.turn_ids.append(event.turn_id)
-        if event.turn_id in head.prompt_ids:
-            return
-        head.prompt_ids = (*head.prompt_ids[1 - _PROMPT_IDS_KEPT :], event.turn_id)
-    given = {key: value for key, value in asdict(event.overrides).items() if value is not None}
-    if given.get("system", session.system) != session.system:
-        head.calibration = None
-    session.overrides, session.notes = replace(session.overrides, **given), None
-    session.changes.cells.add("settings")
-
-
-def _add_turn(session: Session, event: NewTurn, origin: Origin) -> None:
-    head, turn = session.head, _new_turn(session, event, origin)
-    session.changes.turn_ids.append(turn.id)
-    is_text = isinstance(turn.content, str) and not (turn.calls or turn.results)
-    spoken = event.voice if is_text else None
-    is_new = turn.id not in session.positions
-    # An interim and its final may share an id.
-    if not (is_new or spoken):
-        return
-    head.arrivals += 1
-    if is_new:
-        _learn_from_usage(session, turn)
-        if turn.reply_to in session.positions:
-            timed = bool(spoken and spoken.start_ms)
-            assembly.split_off_unanswered(session, session.positions[turn.reply_to], timed=timed)
-    if spoken:
-        assembly.add_speech(session, turn, spoken)
-    else:
-        _insert(session, turn)
-    if head.speech_until is not None:
-        assembly.stop_waiting_if_answered(session)
-    if is_new and turn.id in session.positions:
-        head.last_turn_id = session.at(session.positions[turn.id]).id
-
-
-def _insert(session: Session, turn: Turn) -> None:
-    if turn.role == "user" and session.head.speech_until is not None:
-        assembly.finish_speech(session)
-    position = position_for(session, turn)
-    if turn.results:
-        tools.add_results(session, turn, position)
-        return
-    annotate(session, turn, turns_before(session, position), newest=position == session.head.count)
-    session.splice(position, 0, [turn])
-    if turn.calls:
-        tools.open_calls(session, position)
-
-
-def _new_turn(session: Session, event: NewTurn, origin: Origin) -> Turn:
-    turn_id = event.turn_id or f"{origin.partition}-{origin.offset}"
-    if event.turn_id is None and turn_id in session.positions:
-        turn_id += f"-{session.head.arrivals}"
-    return Turn(
-        id=turn_id,
-        role=event.role,
-        content=event.body.content,
-        calls=event.body.calls,
-        results=event.body.results,
-        arrival=session.head.arrivals,
-        sent=origin.timestamp,
-        partition=origin.partition,
-        ts=event.ts,
-        day=event.day or utc_day(origin.timestamp),
-        name=event.name,
-        reply_to=event.reply_to,
-        usage=event.usage,
-        metadata=event.metadata,
-        interrupted=event.interrupted,
-    )
-
-
-def _learn_from_usage(session: Session, turn: Turn) -> None:
-    if turn.usage and (calibration := session.head.calibration):
-        scale = calibration.scale
-        calibration.note_usage(turn.reply_to, turn.usage.input)
-        if calibration.scale != scale:
-            session.notes = None
-
-
-def _revise(session: Session, event: Revise) -> None:
-    position = session.positions[event.turn_id]
-    old = session.at(position)
-    content = event.content
-    session.changes.turn_ids.append(event.turn_id)
-    removed = isinstance(content, str) and not content.strip()
-    turn = replace(old, original=old.raw_text, interrupted=event.interrupted, quiet=False)
-    if removed:
-        # It stays as a blank, so that its id is still known and what it answered stays answered.
-        tools.withdraw_calls(session, position)
-        turn.content, turn.calls, turn.results = "", (), ()
-    elif old.role == "tool" and old.results:
-        turn.results = (replace(old.results[0], content=content), *old.results[1:])
-    else:
-        turn.content = content
-    annotate(session, turn, turns_before(session, position), newest=False)
-    # A repeated revision must not cost the summary again.
-    if turn != replace(old, cached_terms=turn.cached_terms):
-        session.splice(position, 1, [turn])
-        tools.close_answered_calls(session)
 
 
 def _close(session: Session) -> None:
