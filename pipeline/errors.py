@@ -32,6 +32,8 @@ class UnavailableError(TurnstreamError):
     retryable = True
 
 
-def without_message(error: BaseException) -> str:
-    """An error's type and place, for a log. Its message may quote a conversation."""
+def for_log(error: BaseException) -> str:
+    """Another library's message may quote a conversation, so only its place is given."""
+    if isinstance(error, TurnstreamError):
+        return f"{type(error).__name__}: {error}"
     return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from pipeline.errors import InvalidRecord, TurnstreamError, UnavailableError
@@ -17,6 +18,18 @@ Handler = Callable[[Context], Awaitable[object]]
 
 _FIRST_DELAY_S = 0.5
 _LONGEST_DELAY_S = 60
+
+
+class Superseded(Exception):
+    """The turn is no longer due, or no longer this responder's to answer."""
+
+
+async def until(updated: asyncio.Event, condition: Callable[..., bool], at_most_s: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(at_most_s):
+            while not condition():
+                updated.clear()
+                await updated.wait()
 
 
 async def call_handler(

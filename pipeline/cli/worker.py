@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from pipeline.cli.options import with_settings
-from pipeline.errors import SetupError, StoreError, without_message
+from pipeline.errors import SetupError, StoreError, for_log
 from pipeline.local.supervisor import Supervisor
 from pipeline.local.worker_group import ROLES, SETUP_ERROR_STATUS, WorkerGroup
 from pipeline.settings import Settings
@@ -57,7 +57,7 @@ def _run_here(settings: Settings, role: str, siblings: dict[str, int]) -> NoRetu
             click.echo(f"Error: {error}", err=True)
             status = SETUP_ERROR_STATUS
         except Exception as error:
-            logger.critical("The %s role failed with %s", role, without_message(error))
+            logger.critical("The %s role failed with %s", role, for_log(error))
             status = 1
         sys.stderr.flush()
         os._exit(status)  # A thread that is still loading a model must not hold up the exit.

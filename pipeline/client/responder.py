@@ -17,7 +17,7 @@ from typing import NamedTuple, cast
 import msgspec
 from cachetools import LRUCache
 
-from pipeline.application.handlers import Handler, call_handler
+from pipeline.application.handlers import Handler, Superseded, call_handler, until
 from pipeline.client.connection import TurnWriter
 from pipeline.client.context import turn_ids_of
 from pipeline.errors import StoreError
@@ -40,10 +40,6 @@ _NOT_A_CONTEXT = "Skipped offset %d of %s: not a context"
 class Reply(NamedTuple):
     turn_id: str
     record: Outgoing
-
-
-class _Superseded(Exception):
-    """The turn is no longer due, or no longer this responder's to answer."""
 
 
 class _Head(msgspec.Struct):
@@ -187,10 +183,10 @@ class Responder:
     async def _serve(self, partition: _Partition, key: bytes, session: _Session) -> None:
         session.updated = updated = asyncio.Event()
         while session.due and not self._handing_over:
-            with suppress(_Superseded):
+            with suppress(Superseded):
                 if sent := await self._answer(session, updated):
                     # Or the answer to a turn that came meanwhile would be written without this one.
-                    await _until(updated, lambda s=sent: s in session.seen, _OWN_ANSWER_S)
+                    await until(updated, lambda s=sent: s in session.seen, _OWN_ANSWER_S)
             session.seen.clear()
         session.task = session.updated = None
         if not session.due and partition.active.get(key) is session:
@@ -203,7 +199,7 @@ class Responder:
         async def take_slot() -> Context:
             await slot.enter_async_context(self._slots)
             if not session.due or self._handing_over:
-                raise _Superseded
+                raise Superseded
             self._answering.add(session)
             slot.callback(self._answering.discard, session)
             try:
@@ -212,15 +208,15 @@ class Responder:
                 # Only its head had been read.
                 logger.warning(_NOT_A_CONTEXT, session.due.offset, self._topic)
                 session.due = None
-                raise _Superseded from None
+                raise Superseded from None
 
         async def pause(seconds: float) -> Context:
             """A session that waits for a retry holds nobody up."""
             await slot.aclose()
-            await _until(updated, lambda: session.reply_to != reply_to, seconds)
+            await until(updated, lambda: session.reply_to != reply_to, seconds)
             newest = await take_slot()
             if session.reply_to != reply_to:
-                raise _Superseded
+                raise Superseded
             return newest
 
         async with slot:
@@ -267,11 +263,3 @@ class Responder:
         if tasks:
             await asyncio.wait(tasks, timeout=_HANDOVER_S)
         await self._commit(partitions)
-
-
-async def _until(updated: asyncio.Event, condition: Callable[..., bool], at_most_s: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(at_most_s):
-            while not condition():
-                updated.clear()
-                await updated.wait()

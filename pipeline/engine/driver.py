@@ -4,7 +4,8 @@
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -23,15 +24,18 @@ from pipeline.memory.contributions import UserHistory, ended_after
 from pipeline.records.events import Erase, EraseUser, Event, NewTurn, Origin
 from pipeline.records.internal import Forget
 from pipeline.records.outbound import Context
+from pipeline.records.timestamps import DAY_S
 from pipeline.retry import RetryPolicy, retry
 from pipeline.session import machine
 from pipeline.session.cells import load
 from pipeline.session.config import EngineConfig
+from pipeline.session.placement import due
 from pipeline.session.state import Session
 from pipeline.settings import Settings
 from pipeline.stores.sessions import SessionStore
 
-_DAY_S = 86_400
+# A `ts` this close to the wall clock is live traffic, which never waits for a job.
+_LIVE_S = 60
 _ON_CONFLICT = RetryPolicy(first_delay_s=0.001, longest_delay_s=0.05)
 # Loading takes longer than a write, so a busy writer would otherwise win every race.
 _CONFLICTS_BEFORE_RESERVING = 2
@@ -43,13 +47,17 @@ class Host(Protocol):
     @property
     def compute(self) -> Compute: ...
 
+    @property
+    def responds(self) -> bool:
+        """Whether it answers the turns that fall due."""
+
     def now(self) -> float: ...
 
     def saved(self, session_id: str, outcome: Outcome) -> None:
         """Act on a step's effects."""
 
-    async def finish_jobs(self, session_id: str) -> None:
-        """Give this session's jobs a chance to finish."""
+    async def finish_jobs(self, session_ids: Container[str]) -> None:
+        """Give these sessions' jobs a chance to finish."""
 
 
 @dataclass(slots=True)
@@ -76,21 +84,27 @@ class Driver:
     ) -> None:
         self._config, self._store, self._scorers, self._host = config, store, scorers, host
         self._previewer = Previewer(scorers, host.compute)
-        self._memory_s = settings.memory_days * _DAY_S
+        self._memory_s = settings.memory_days * DAY_S
         self._cache = SessionCache[_VersionedSession](int(settings.l1_mb * 2**20 * CACHE_SHARE))
         # One keeps a session's records in order. Jobs and timers wait only for the other.
         self._arriving, self._in_use = _Locks(), _Locks()
+        self._gate = asyncio.Lock()
 
     async def take(self, event: Event | EraseUser, offset: int = 0) -> Outcome:
         """Raises `InvalidRecord`, having changed nothing. `offset` names a turn that has no id."""
-        if isinstance(event, EraseUser):
-            await self._erase_user(event.user_id)
-            return Outcome()
+        # A user's sessions are not all known until the records before the erasure are in.
+        async with self._gate:
+            if isinstance(event, EraseUser):
+                for arriving in list(self._arriving.values()):
+                    async with arriving:
+                        pass
+                await self._erase_user(event.user_id)
+                return Outcome()
         async with _lock(self._arriving, event.session_id):
             if isinstance(event, Erase):
                 return await self._erase_session(event)
             if event.ts is not None:
-                await self._close_idle_before(event, event.ts)
+                await self._catch_up(event, event.ts)
             return await self._update(event.session_id, partial(self._inputs_for, event, offset))
 
     async def give(self, session_id: str, given: SessionInput) -> Outcome:
@@ -119,41 +133,38 @@ class Driver:
     async def history(self, user_id: str, time: float) -> UserHistory:
         return ended_after(await self._store.history(user_id), time - self._memory_s)
 
-    def _origin_of(self, event: Event, session: Session, offset: int = 0) -> Origin:
-        """A record's time is its `ts`, or else now: by the session's own clock, if that is fast."""
-        head = session.head
-        unused = head.applied.get(0, (-1,))[0] + 1
-        time = self._host.now() - min(head.skew, 0) if event.ts is None else event.ts
-        return Origin(0, max(offset, unused), time)
-
     async def _inputs_for(
         self, event: Event, offset: int, session: Session
     ) -> tuple[list[InboundRecord], dict[str, UserHistory]]:
-        origin, users = self._origin_of(event, session, offset), {}
-        if event.user_id and session.head.user_id is None:
-            users[event.user_id] = await self.history(event.user_id, origin.timestamp)
-        return [InboundRecord(event, origin)], users
+        time = _time_without_ts(session, self._host.now()) if event.ts is None else event.ts
+        user_id = _user_to_meet(session, event)
+        users = {user_id: await self.history(user_id, time)} if user_id else {}
+        return [InboundRecord(event, Origin(0, max(offset, _next_offset(session)), time))], users
 
-    async def _close_idle_before(self, event: Event, ts: float) -> None:
+    async def _catch_up(self, event: Event, ts: float) -> None:
         """Records that come faster than their `ts` runs must find the same memory as live ones."""
-        session_ids = [event.session_id]
         async with self.reading(event.session_id) as session:
             machine.check(session, event)
-            if event.user_id and session.head.user_id is None:
-                session_ids += await self._store.sessions_of(event.user_id, only_open=True)
+            user_id = _user_to_meet(session, event)
+        others = await self._store.sessions_of(user_id, only_open=True) if user_id else []
+        for session_id in (event.session_id, *others):
+            if await self._close_if_idle(session_id, ts):
+                await self._host.finish_jobs([session_id])
+        if user_id and abs(ts - self._host.now()) > _LIVE_S:
+            await self._host.finish_jobs(await self._store.sessions_of(user_id))
 
-        async def prepare(session: Session) -> _Prepared:
+    async def _close_if_idle(self, session_id: str, ts: float) -> bool:
+        async with self.reading(session_id) as session:
             clock = ts + session.head.skew
-            return [Wake(clock)] if machine.is_idle(session, clock) else [], {}
-
-        for session_id in session_ids:
-            if (await self._update(session_id, prepare)).write:
-                await self._host.finish_jobs(session_id)
+            is_idle = machine.is_idle(session, clock)
+        if is_idle:
+            await self.give(session_id, Wake(clock))
+        return is_idle
 
     async def _erase_session(self, event: Erase) -> Outcome:
         async with self.reading(event.session_id) as session:
             machine.check(session, event)
-            user_id = session.head.user_id
+            user_id = session.head.user_id or event.user_id
         # Before too, because once it is erased nothing would tell a retry whose it was.
         await self._forget(user_id, event.session_id)
         outcome = await self._erase(event)
@@ -168,8 +179,7 @@ class Driver:
     async def _erase(self, event: Erase) -> Outcome:
         async def prepare(session: Session) -> _Prepared:
             # With a time, it would also discard later records whose `ts` is earlier.
-            origin = Origin(0, self._origin_of(event, session).offset, 0.0)
-            return [InboundRecord(event, origin)], {}
+            return [InboundRecord(event, Origin(0, _next_offset(session), 0.0))], {}
 
         return await self._update(event.session_id, prepare)
 
@@ -195,15 +205,15 @@ class Driver:
             reserve = next(conflicts) >= _CONFLICTS_BEFORE_RESERVING
             cached = await self._load(session_id)
             inputs, users = await prepare(cached.session)
-            if not inputs:
-                self._cache.put(cached)
-                return Outcome()
             batch = BatchContext(self._host.now(), users, lambda: self._scorers.free_places > 0)
             outcome = await self._host.compute(partial(step, cached, inputs, batch))
             for _, error in outcome.refused:
                 raise error
             assert outcome.write
-            cached.etag = await self._store.save(outcome.write, cached.etag, reserve=reserve)
+            unanswered = not self._host.responds and due(cached.session) is not None
+            cached.etag = await self._store.save(
+                outcome.write, cached.etag, reserve=reserve, unanswered=unanswered
+            )
             # The lock is held while signals are awaited, and a cancelled wait must leave no mark.
             cached.awaits_signals = False
             self._cache.put(cached)
@@ -231,3 +241,22 @@ def _lock(locks: _Locks, session_id: str) -> asyncio.Lock:
 
 async def _just(given: SessionInput, session: Session) -> _Prepared:
     return [given], {}
+
+
+def _next_offset(session: Session) -> int:
+    offset, _ = session.head.applied.get(0, (-1, 0.0))
+    return offset + 1
+
+
+def _time_without_ts(session: Session, now: float) -> float:
+    """By the session's own clock if that is fast, or if it is timing speech or a tool call."""
+    skew = session.head.skew
+    return now - skew if skew < 0 or machine.next_timer(session) < math.inf else now
+
+
+def _user_to_meet(session: Session, event: Event) -> str | None:
+    """Until its first turn a session reads the memory afresh, as it may not have had a `ts` yet."""
+    head = session.head
+    if head.user_id is None:
+        return event.user_id
+    return None if head.count else head.user_id

@@ -47,7 +47,7 @@ class Engine:
 
         Raises `InvalidRecord` if it is refused. Waits for as long as Redis is down.
         """
-        await self._runtime.driver.take(_unless_preview(checked(record)[0]))
+        await self._runtime.take(_unless_preview(checked(record)[0]))
 
     async def send_and_wait(self, turn: Mapping[str, Any], *, timeout_s: float = 30) -> Context:
         """Apply a turn, and return the first context that includes it.
@@ -56,7 +56,7 @@ class Engine:
         """
         event = _unless_preview(checked_turn(turn)[0])
         async with asyncio.timeout(timeout_s):
-            outcome = await self._runtime.driver.take(event)
+            outcome = await self._runtime.take(event)
         if outcome.published is None:
             raise erased_session()
         return outcome.published.built.context

@@ -12,7 +12,7 @@ is not returned, so that a record has one context.
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Self, TypeVar
 
 from pipeline.decoding import decode
@@ -97,6 +97,8 @@ class Replay:
 
     # As the driver's host
 
+    responds = False
+
     def now(self) -> float:
         return self._now
 
@@ -108,7 +110,7 @@ class Replay:
         for reason in outcome.changes.dropped_speech:
             self._on_dropped_speech(reason)
 
-    async def finish_jobs(self, session_id: str = "") -> None:
+    async def finish_jobs(self, session_ids: Container[str] = ()) -> None:
         while self._jobs:
             job = self._jobs.popleft()
             await self.driver.give(job.session_id, await self._enricher.do(job))

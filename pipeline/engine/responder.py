@@ -3,18 +3,31 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
-from pipeline.application.handlers import Handler, call_handler
+from pipeline.application.handlers import Handler, Superseded, call_handler, until
 from pipeline.application.records import answer_records, checked
-from pipeline.errors import InvalidRecord
+from pipeline.errors import for_log
 from pipeline.records.events import EraseUser, Event
 from pipeline.records.outbound import Context
 
 logger = logging.getLogger(__name__)
 
 _ANSWERS_REMEMBERED = 100_000
+
+
+@dataclass
+class _Serving:
+    due: Context | None
+    updated: asyncio.Event = field(default_factory=asyncio.Event)
+    task: asyncio.Task[None] | None = None
+
+    @property
+    def reply_to(self) -> str | None:
+        return self.due["reply_to"] if self.due else None
 
 
 class Responder:
@@ -28,45 +41,55 @@ class Responder:
     ) -> None:
         self._handler, self._take, self._tasks, self._give_up_s = handler, take, tasks, give_up_s
         self._slots = asyncio.Semaphore(concurrency)
-        self._due: dict[str, Context] = {}
-        self._serving: dict[str, asyncio.Task[None]] = {}
+        self._serving: dict[str, _Serving] = {}
         self._answered: LRUCache[str, str | None] = LRUCache(_ANSWERS_REMEMBERED)
 
     def notice(self, context: Context) -> None:
         session_id = context["session_id"]
-        if context["reply_to"] in (None, self._answered.get(session_id)):
-            self._due.pop(session_id, None)
-            return
-        self._due[session_id] = context
-        if session_id not in self._serving:
-            self._serving[session_id] = self._tasks.create_task(self._serve(session_id))
+        is_due = context["reply_to"] not in (None, self._answered.get(session_id))
+        if session := self._serving.get(session_id):
+            session.due = context if is_due else None
+            session.updated.set()
+        elif is_due:
+            session = self._serving[session_id] = _Serving(context)
+            session.task = self._tasks.create_task(self._serve(session_id, session))
 
     def forget(self, session_id: str) -> None:
-        self._due.pop(session_id, None)
         self._answered.pop(session_id, None)
-        if task := self._serving.pop(session_id, None):
-            task.cancel()
+        if (session := self._serving.pop(session_id, None)) and session.task:
+            session.task.cancel()
 
-    async def _serve(self, session_id: str) -> None:
-        while session_id in self._due:
-            await self._answer(session_id)
+    async def _serve(self, session_id: str, session: _Serving) -> None:
+        while session.reply_to:
+            with suppress(Superseded):
+                await self._answer(session_id, session, session.reply_to)
         del self._serving[session_id]
 
-    async def _answer(self, session_id: str) -> None:
-        async with self._slots:
-            if (context := self._due.get(session_id)) is None:
-                return
-            reply_to = context["reply_to"] or ""
+    async def _answer(self, session_id: str, session: _Serving, reply_to: str) -> None:
+        slot = AsyncExitStack()
 
-            def read(answer: object) -> list[Event | EraseUser]:
-                return [checked(each)[0] for each in answer_records(answer, session_id, reply_to)]
+        async def take_slot() -> Context:
+            await slot.enter_async_context(self._slots)
+            if session.due is None or session.reply_to != reply_to:
+                raise Superseded
+            return session.due
 
-            events = await call_handler(self._handler, context, read, self._give_up_s)
+        async def pause(seconds: float) -> Context:
+            await slot.aclose()
+            await until(session.updated, lambda: session.reply_to != reply_to, seconds)
+            return await take_slot()
+
+        def read(answer: object) -> list[Event | EraseUser]:
+            return [checked(each)[0] for each in answer_records(answer, session_id, reply_to)]
+
+        async with slot:
+            context = await take_slot()
+            events = await call_handler(self._handler, context, read, self._give_up_s, pause=pause)
         self._answered[session_id] = reply_to
-        if newest := self._due.get(session_id):
-            self.notice(newest)
+        if session.reply_to == reply_to:
+            session.due = None
         try:
             for event in events:
                 await self._take(event)
-        except InvalidRecord as error:
-            logger.error("The answer in session %r was refused: %s", session_id, error)
+        except Exception as error:
+            logger.error("The answer in session %r failed with %s", session_id, for_log(error))

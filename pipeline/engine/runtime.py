@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Container, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 
@@ -18,10 +18,12 @@ from pipeline.engine.responder import Responder
 from pipeline.engine.scorer import RecallScorer, ScorerPool
 from pipeline.engine.step import Outcome
 from pipeline.engine.threads import ComputeThread
-from pipeline.errors import TurnstreamError, without_message
+from pipeline.errors import for_log
 from pipeline.models.embedder import describe_recall, embedder_for
 from pipeline.models.enricher import Enricher
+from pipeline.records.events import EraseUser, Event
 from pipeline.records.jobs import Job
+from pipeline.records.timestamps import DAY_S
 from pipeline.session.config import EngineConfig
 from pipeline.session.placement import due
 from pipeline.settings import Settings
@@ -32,9 +34,9 @@ from pipeline.tasks import task_group
 logger = logging.getLogger(__name__)
 
 
-_DAY_S = 86_400
 # How soon a timer that another process has set is noticed.
 _POLL_S = 1.0
+_RESPONDER_POLL_S = 0.1
 _WAKES_AT_ONCE = 32
 _PAUSE_AFTER_FAULT_S = 60
 _DRAIN_AT_EXIT_S = 5
@@ -55,11 +57,16 @@ class Runtime:
         self.driver = Driver(settings, config, store, scorers, self)
         self._settings, self._store, self._enricher = settings, store, enricher
         self._responder: Responder | None = None
+        self._records: set[asyncio.Task[Outcome]] = set()
         self._jobs: dict[asyncio.Task[None], str] = {}
         self._waking: dict[str, asyncio.Task[None]] = {}
         self._faulty: TTLCache[str, None] = TTLCache(math.inf, _PAUSE_AFTER_FAULT_S)
         self._timers_changed, self._next_wake = asyncio.Event(), math.inf
         self._timers = asyncio.create_task(self._run_timers())
+
+    @property
+    def responds(self) -> bool:
+        return self._responder is not None
 
     def now(self) -> float:
         return time.time()
@@ -78,47 +85,67 @@ class Runtime:
         if self._responder and outcome.published:
             self._responder.notice(outcome.published.built.context)
 
-    async def finish_jobs(self, session_id: str) -> None:
-        if its_own := [task for task, whose in self._jobs.items() if whose == session_id]:
-            await asyncio.wait(its_own, timeout=self._settings.restore_deadline_ms / 1000)
+    async def finish_jobs(self, session_ids: Container[str]) -> None:
+        if theirs := [task for task, whose in self._jobs.items() if whose in session_ids]:
+            await asyncio.wait(theirs, timeout=self._settings.restore_deadline_ms / 1000)
+
+    async def take(self, event: Event | EraseUser) -> Outcome:
+        """A record is never left half done: it goes on if its caller is cancelled."""
+        task = asyncio.create_task(self.driver.take(event))
+        self._records.add(task)
+        task.add_done_callback(self._records.discard)
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            task.add_done_callback(_log_failure)
+            raise
+        if task.cancelled():
+            raise RuntimeError("the engine is closed")
+        return task.result()
 
     async def drain(self) -> None:
-        while self._jobs:
-            await asyncio.wait(self._jobs)
+        while unfinished := [*self._records, *self._jobs]:
+            await asyncio.wait(unfinished)
 
     async def respond(self, handler: Handler, concurrency: int) -> None:
         if self._responder:
             raise RuntimeError("the engine already has a responder")
         async with task_group() as tasks:
-            self._responder = responder = Responder(
-                handler, self.driver.take, tasks, concurrency, self._settings.idle_s
-            )
+            responder = Responder(handler, self.take, tasks, concurrency, self._settings.idle_s)
+            self._responder = responder
             try:
-                await self._notice_unanswered(responder)
-                await asyncio.wait([self._timers])
+                # Any open session may have been left unanswered by a responder that died.
+                await self._offer(
+                    responder, [each.session_id for each in await self._store.timers()]
+                )
+                while not self._timers.done():
+                    await self._offer(responder, await self._store.take_unanswered())
+                    await asyncio.wait([self._timers], timeout=_RESPONDER_POLL_S)
             finally:
                 self._responder = None
             raise RuntimeError("the engine is closed")
 
     async def close(self) -> None:
         self._timers.cancel()
-        if self._settings.redis_url.get_secret_value():
-            # What is not done by then is asked for again, by whichever Engine runs next.
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.drain(), _DRAIN_AT_EXIT_S)
-        while unfinished := [*self._jobs, *self._waking.values()]:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_AT_EXIT_S):
+                await asyncio.wait([self._timers, *self._records])
+                # In memory, nothing would keep the jobs' results.
+                if self._settings.redis_url.get_secret_value():
+                    await self.drain()
+        while unfinished := [*self._records, *self._jobs, *self._waking.values()]:
             for task in unfinished:
                 task.cancel()
             await asyncio.wait(unfinished)
-        await asyncio.wait([self._timers])
         self.compute.close()
 
-    async def _notice_unanswered(self, responder: Responder) -> None:
-        for _, session_id in await self._store.timers():
-            async with self.driver.reading(session_id) as session:
-                is_due = due(session)
-            if is_due and (context := await self.driver.current(session_id)):
-                responder.notice(context)
+    async def _offer(self, responder: Responder, session_ids: list[str]) -> None:
+        for session_id in session_ids:
+            with _logging_faults("Reading a session"):
+                async with self.driver.reading(session_id) as session:
+                    is_due = due(session)
+                if is_due and (context := await self.driver.current(session_id)):
+                    responder.notice(context)
 
     async def _do(self, job: Job) -> None:
         with _logging_faults("A background job"):
@@ -147,10 +174,11 @@ class Runtime:
         return math.inf
 
     async def _wake(self, session_id: str) -> None:
-        with _logging_faults("A timer"):
+        try:
             await self.driver.give(session_id, Wake(time.time()))
-            return
-        self._faulty[session_id] = None
+        except Exception as error:
+            logger.error("A timer failed with %s", for_log(error))
+            self._faulty[session_id] = None
 
     def _woken(self, session_id: str, task: object) -> None:
         del self._waking[session_id]
@@ -178,7 +206,7 @@ async def running(settings: Settings) -> AsyncIterator[Runtime]:
 
 async def _open_store(settings: Settings, resources: AsyncExitStack) -> SessionStore:
     # With no archive to return from, a closed session stays for as long as its memory does.
-    kept_s = max(settings.redis_ttl_s, settings.memory_days * _DAY_S)
+    kept_s = max(settings.redis_ttl_s, settings.memory_days * DAY_S)
     if not settings.redis_url.get_secret_value():
         return InMemoryStore(settings.l1_mb * 2**20, kept_s)
     from pipeline.stores.redis.shared import RedisStore
@@ -193,7 +221,10 @@ async def _open_store(settings: Settings, resources: AsyncExitStack) -> SessionS
 def _logging_faults(what: str) -> Iterator[None]:
     try:
         yield
-    except TurnstreamError as error:
-        logger.error("%s failed: %s", what, error)
     except Exception as error:
-        logger.error("%s failed with %s", what, without_message(error))
+        logger.error("%s failed with %s", what, for_log(error))
+
+
+def _log_failure(task: asyncio.Task[Outcome]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        logger.error("A record whose caller had gone failed with %s", for_log(error))

@@ -111,7 +111,7 @@ def _apply(
     session = cached.session
     match given:
         case InboundRecord(event, origin):
-            user = batch.users.get(event.user_id or "", machine.NO_HISTORY)
+            user = batch.users.get(event.user_id or session.head.user_id or "", machine.NO_HISTORY)
             try:
                 machine.apply(session, event, origin, batch.now, user)
             except InvalidRecord as error:
@@ -198,7 +198,7 @@ def _collect_changes(
     adds = cached.is_saved and not changes.erased
     outcome.write = Write(session.id, head.user_id, cells, head.wake_at, adds, changes.erased_user)
     cached.is_saved = adds or bool(cells)
-    outcome.changes, session.changes = changes, outcome.changes
+    outcome.changes, session.changes = changes, Changes()
 
 
 _STAGES = apply_inputs, _schedule, _publish, _collect_changes

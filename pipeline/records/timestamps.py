@@ -13,7 +13,7 @@ _ONE_DIGIT_HOUR = re.compile(r"(?<=[ T])(?=\d:)")
 # As seconds this is the year 5138, and as milliseconds 1973.
 _SURELY_MILLISECONDS = 1e11
 _YEAR_2200 = 7_258_118_400
-_DAY_S = 86_400
+DAY_S = 86_400
 
 
 def read_timestamp(ts: float | str | None) -> tuple[float | None, str]:
@@ -32,12 +32,12 @@ def read_timestamp(ts: float | str | None) -> tuple[float | None, str]:
 
 def utc_day(seconds: float) -> str:
     """Empty for a time that is missing or cannot be right."""
-    return _date_of_day(seconds // _DAY_S) if 0 < seconds < _YEAR_2200 else ""
+    return _date_of_day(seconds // DAY_S) if 0 < seconds < _YEAR_2200 else ""
 
 
 @lru_cache(maxsize=64)
 def _date_of_day(day: float) -> str:
-    return datetime.fromtimestamp(day * _DAY_S, UTC).date().isoformat()
+    return datetime.fromtimestamp(day * DAY_S, UTC).date().isoformat()
 
 
 def _read_iso(text: str) -> datetime:

@@ -29,7 +29,7 @@ TIMER_MARGIN_S = 0.001
 def apply(
     session: Session, event: Event, origin: Origin, now: float, user: UserHistory = NO_HISTORY
 ) -> None:
-    """`user` matters only for the event that first names the session's user."""
+    """`user` matters only until the session has both its user and a turn."""
     if _is_repeat(session.head, origin):
         return
     if not _belongs_to_the_erased(session, event, origin, user):
@@ -167,6 +167,8 @@ def _take_record(
     head.tokenizer = session.config.tokenizer
     if event.user_id and head.user_id is None:
         _meet_user(session, event.user_id, user)
+    elif head.user_id and not head.count and user is not NO_HISTORY:
+        _meet_user(session, head.user_id, user)
     match event:
         case NewTurn():
             add_turn(session, event, origin)
@@ -194,6 +196,7 @@ def _record_time(session: Session, origin: Origin) -> float:
 
 def _meet_user(session: Session, user_id: str, user: UserHistory) -> None:
     session.head.user_id = user_id
+    session.changes.cells.update(f"memory:{source}" for source in session.memory)
     session.memory, session.notes = current_entries(user), None
     session.memory.pop(session.id, None)
     session.changes.cells.update(["user", *(f"memory:{source}" for source in session.memory)])

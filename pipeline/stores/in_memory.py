@@ -13,7 +13,7 @@ from sortedcontainers import SortedList
 
 from pipeline.memory.contributions import UserHistory
 from pipeline.session.cells import GONE, Cells, Write, decode_contribution
-from pipeline.stores.sessions import Snapshot, Timer
+from pipeline.stores.sessions import ConflictError, Snapshot, Timer
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +58,6 @@ class _ClosedSessions(TTLCache[str, _Stored]):
 
 
 class InMemoryStore:
-    """Its one driver never races itself, so no write conflicts."""
-
     def __init__(self, closed_bytes: float = math.inf, closed_ttl_s: float = math.inf) -> None:
         self._open: dict[str, _Stored] = {}
         self._closed = _ClosedSessions(closed_bytes, closed_ttl_s, self._unlist)
@@ -71,10 +69,12 @@ class InMemoryStore:
         stored = self._open.get(session_id) or self._closed.get(session_id) or _Stored()
         return None if stored.etag == unless else Snapshot(stored.etag, stored.cells.copy())
 
-    async def save(self, write: Write, etag: str, *, reserve: bool) -> str:
+    async def save(self, write: Write, etag: str, *, reserve: bool, unanswered: bool) -> str:
         session_id = write.session_id
         self._closed.expire()
         stored = self._open.pop(session_id, None) or self._closed.pop(session_id, None) or _Stored()
+        if etag and not stored.etag:
+            raise ConflictError("the session has expired since it was loaded")
         if stored.wake_at is not None:
             self._timers.remove(Timer(stored.wake_at, session_id))
         if not write.adds or "contribution" in write.cells:
@@ -95,6 +95,10 @@ class InMemoryStore:
             self._open[session_id] = stored
             self._timers.add(Timer(write.wake_at, session_id))
         return stored.etag
+
+    async def take_unanswered(self) -> list[str]:
+        """There is no other process."""
+        return []
 
     async def timers(self, most: int | None = None) -> list[Timer]:
         return list(islice(self._timers, most))

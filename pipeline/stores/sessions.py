@@ -29,11 +29,15 @@ class SessionStore(Protocol):
     async def load(self, session_id: str, unless: str | None) -> Snapshot | None:
         """None if its etag is still `unless`."""
 
-    async def save(self, write: Write, etag: str, *, reserve: bool) -> str:
+    async def save(self, write: Write, etag: str, *, reserve: bool, unanswered: bool) -> str:
         """Returns the new etag, or raises `ConflictError` if `etag` is out of date.
 
         After a conflict, `reserve` keeps other processes from writing until this one has.
+        `unanswered` leaves the session's due turn to another process's responder.
         """
+
+    async def take_unanswered(self) -> list[str]:
+        """Each session goes to one caller only."""
 
     async def timers(self, most: int | None = None) -> list[Timer]:
         """Soonest first. Every open session has one."""

@@ -17,7 +17,7 @@ from pipeline.engine.inputs import InboundRecord
 from pipeline.engine.preview import Previewer
 from pipeline.engine.scorer import RecallScorer, ScorerPool
 from pipeline.engine.threads import ComputeThread
-from pipeline.errors import InvalidRecord
+from pipeline.errors import InvalidRecord, StoreError
 from pipeline.kafka.topics import home_partition
 from pipeline.models.embedder import embedder_for
 from pipeline.records.events import Origin
@@ -60,7 +60,7 @@ class Contexts:
         try:
             async with asyncio.timeout(_STORE_TIMEOUT_S):
                 cells = await self._cells(session_id)
-        except (RedisError, OSError):
+        except (RedisError, OSError, StoreError):
             raise refusal(web.HTTPServiceUnavailable, "A store is out of reach.") from None
         session = await self._compute(partial(load, session_id, self._config, cells))
         if "head" not in cells or session.is_erased:

@@ -210,3 +210,40 @@ async def test_a_wrong_setting_or_address_shows_at_once():
         Engine(budgte=100)
     with pytest.raises(SetupError, match="Cannot reach Redis"):
         await Engine(redis_url=f"redis://127.0.0.1:{free_port()}").__aenter__()
+
+
+async def test_erasing_a_user_falls_between_the_records_sent_around_it(engine):
+    records = [turn(name, n, "a secret", user_id="ann") for name in "ab" for n in range(3)]
+    records += [{"type": "erase", "user_id": "ann"}, turn("a", "after", user_id="ann")]
+    await asyncio.gather(*map(engine.send, records))
+    assert await engine.context("b") is None
+    assert re.findall("secret|Turn after", text_of(await engine.context("a"))) == ["Turn after"]
+
+
+async def test_a_record_goes_on_when_its_caller_is_cancelled_or_the_engine_closes():
+    async with Engine(embedding_runtime="none") as engine:
+        with pytest.raises(TimeoutError):
+            await engine.send_and_wait(turn("s", "abandoned"), timeout_s=0)
+        sending = [asyncio.create_task(engine.send_and_wait(turn("s", n))) for n in range(5)]
+        await asyncio.sleep(0)
+    assert text_of((await asyncio.gather(*sending))[-1]).count("Turn ") == 6
+
+
+async def test_logs_sent_at_once_find_the_memory_of_an_ended_session(engine):
+    await engine.send(turn("monday", "t", "The sofa arrived broken.", user_id="ann", ts=NOON))
+    await engine.send({"type": "end", "session_id": "monday", "ts": NOON + 5})
+    later = await engine.send_and_wait(turn("tuesday", "t", user_id="ann", ts=NOON + DAY))
+    assert "sofa" in text_of(later)
+
+
+async def test_a_system_turn_with_no_ts_does_not_cost_a_session_its_memory(engine):
+    await engine.send(turn("monday", "t", ORDER, user_id="ann", ts=NOON))
+    await engine.send(turn("tuesday", "prompt", "Be brief.", "system", user_id="ann"))
+    assert "QX-70418" in text_of(await engine.send_and_wait(turn("tuesday", "t", ts=NOON + DAY)))
+
+
+async def test_a_slow_clock_does_not_time_tool_calls_out(engine):
+    calls = [{"type": "tool_use", "id": each, "name": "f", "input": {}} for each in "ab"]
+    await engine.send(turn("s", "calls", calls, "assistant", ts=NOON))
+    first = await engine.send_and_wait(turn("s", "r", "found", "tool", tool_call_id="a"))
+    assert first["reply_to"] is None

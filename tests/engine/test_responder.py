@@ -99,3 +99,47 @@ async def test_it_ends_with_its_engine():
             await engine.respond(asyncio.sleep)
     with pytest.raises(RuntimeError, match="closed"):
         await task
+
+
+async def test_a_handler_can_erase_its_own_user(engine):
+    async def forget_me(context):
+        await engine.send({"type": "erase", "user_id": "ann"})
+
+    for name in "bc":
+        await engine.send(turn(name, "t", role="assistant", user_id="ann"))
+    async with responding(engine, forget_me):
+        await engine.send(turn("a", "t", user_id="ann"))
+
+        async def all_gone():
+            return not any([await engine.context(name) for name in "abc"])
+
+        await eventually(all_gone)
+
+
+async def test_a_failing_handler_frees_its_place_and_gives_way_to_a_newer_turn(engine):
+    async def answer(context):
+        if context["reply_to"] == "bad":
+            failed.set()
+            raise ConnectionError
+        return "Done."
+
+    failed = asyncio.Event()
+    async with responding(engine, answer, concurrency=1):
+        await engine.send(turn("s", "bad"))
+        await failed.wait()
+        await engine.send(turn("other", "t"))
+        await said(engine, "other", "Done.")
+        await engine.send(turn("s", "good"))
+        await said(engine, "s", "Done.")
+
+
+async def test_it_answers_turns_that_an_engine_with_no_responder_took(in_redis):
+    settings = {**in_redis, "embedding_runtime": "none"}
+    async with (
+        Engine(**settings) as front,
+        Engine(**settings) as back,
+        responding(back, lambda context: asyncio.sleep(0, "Done.")),
+    ):
+        for name in ("first", "second"):
+            await front.send(turn(name, "t"))
+            await said(front, name, "Done.")

@@ -13,11 +13,12 @@ import msgspec
 from redis.asyncio import Redis
 
 from pipeline.errors import TurnstreamError
+from pipeline.records.timestamps import DAY_S
 from pipeline.retry import Retrier
 from pipeline.session.cells import Cells, Write
 from pipeline.settings import Settings
 from pipeline.stores.redis.cells import as_cells, write_commands
-from pipeline.stores.redis.keys import DAY_S, Keys
+from pipeline.stores.redis.keys import Keys
 from pipeline.stores.redis.users import Command, erasure_commands
 
 _TIMERS_AT_ONCE = 200

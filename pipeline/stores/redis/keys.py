@@ -1,6 +1,7 @@
 """The name of every key, and how long some of them last."""
 
-DAY_S = 86_400
+from pipeline.records.timestamps import DAY_S
+
 # As long as Kafka may still deliver a record from before an erase.
 ERASURE_MEMORY_S = 8 * DAY_S
 
@@ -38,6 +39,10 @@ class Keys:
     def reservation(self, partition: int, session_id: str) -> str:
         """The Engine that writes the session next, having lost several races for it."""
         return f"{self.root}:{partition}:reservation:{session_id}"
+
+    def unanswered(self, partition: int) -> str:
+        """A set: the sessions in which a turn fell due in an Engine that has no responder."""
+        return f"{self.root}:{partition}:unanswered"
 
     def contribution(self, partition: int, session_id: str) -> str:
         """A hash with one field, the user's id: what the session adds to that user's memory."""

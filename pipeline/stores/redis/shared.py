@@ -20,6 +20,7 @@ from pipeline.stores.sessions import ConflictError, Snapshot, Timer
 
 # The pipeline's layout of keys, with one partition.
 _PARTITION = 0
+_UNANSWERED_AT_ONCE = 100
 _AT_START = RetryPolicy(first_delay_s=0.1, longest_delay_s=0.5, deadline_s=3)
 
 _LOAD = """
@@ -67,12 +68,16 @@ class RedisStore:
         cells = as_cells(reply)
         return Snapshot(cells.pop("etag", b"").decode(), cells)
 
-    async def save(self, write: Write, etag: str, *, reserve: bool) -> str:
+    async def save(self, write: Write, etag: str, *, reserve: bool, unanswered: bool) -> str:
         session_id, new, now = write.session_id, uuid.uuid4().hex, time.time()
         place = self._keys, self._settings, _PARTITION
         key = self._keys.session(_PARTITION, session_id)
         stamped = msgspec.structs.replace(write, cells={**write.cells, "etag": new.encode()})
         commands = [["PERSIST", key], *write_commands(*place, stamped, now)]
+        waits = unanswered and write.wake_at is not None
+        commands.append(
+            ["SADD" if waits else "SREM", self._keys.unanswered(_PARTITION), session_id]
+        )
         if write.user_id:
             # No archive stands behind this index, so it must last as long as the session does.
             commands += index_commands(*place, session_id, write.user_id, now)
@@ -82,6 +87,11 @@ class RedisStore:
         if not await self._retrier(partial(self._save, keys, arguments)):
             raise ConflictError
         return new
+
+    async def take_unanswered(self) -> list[str]:
+        pop = partial(self._redis.spop, self._keys.unanswered(_PARTITION), _UNANSWERED_AT_ONCE)
+        taken: Any = await self._retrier(pop)
+        return [session_id.decode() for session_id in taken]
 
     async def timers(self, most: int | None = None) -> list[Timer]:
         key, last = self._keys.timers(_PARTITION), -1 if most is None else most - 1

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from redis.asyncio import Redis
 
 from pipeline.memory.contributions import MOST_SESSIONS, UserHistory
+from pipeline.records.timestamps import DAY_S
 from pipeline.session.cells import GONE, decode_contribution
 from pipeline.settings import Settings
-from pipeline.stores.redis.keys import DAY_S, ERASURE_MEMORY_S, Keys
+from pipeline.stores.redis.keys import ERASURE_MEMORY_S, Keys
 
 Command = list[str]
 
