@@ -106,6 +106,10 @@ class Retrier:
     async def __call__(self, request: Callable[[], Awaitable[T]]) -> T:
         """The request must be safe to repeat: a timeout does not say whether it ran."""
 
+        task = asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
+
         async def attempt() -> T:
             try:
                 return await request()
@@ -118,6 +122,10 @@ class Retrier:
                     raise
                 # The library's message may quote the request, and so a conversation.
                 raise ours from None
+            finally:
+                # Python 3.11's `wait_for`, which redis-py uses, can swallow a cancellation.
+                if task.cancelling() > cancellations:
+                    raise asyncio.CancelledError
 
         try:
             return await retry(attempt, self._policy)

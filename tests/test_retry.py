@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -58,6 +59,18 @@ async def test_jitter_only_shortens():
     delays, _ = await delays_of(outages(20), jitter=0.5)
     assert all(2 <= delay <= 4 for delay in delays[2:])
     assert len(set(delays)) == 20
+
+
+async def test_a_cancellation_that_a_library_swallows_still_arrives():
+    async def swallows():
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+
+    asking = asyncio.create_task(Retrier("A server", lambda error: None)(swallows))
+    await asyncio.sleep(0)
+    asking.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await asking
 
 
 async def test_a_retrier_is_unreachable_only_while_it_waits():
