@@ -9,7 +9,7 @@ from pipeline.client import Client, InvalidRecord
 from pipeline.errors import SetupError
 from pipeline.settings import Settings
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 @click.command()
@@ -30,7 +30,7 @@ def command(settings: Settings, sessions: tuple[str, ...], users: tuple[str, ...
     if not all(name.strip() for name in names):
         raise click.UsageError(f"--{kind} is empty.")
     try:
-        asyncio.run(asyncio.wait_for(_erase(settings, kind, names), _PATIENCE_S))
+        asyncio.run(asyncio.wait_for(_erase(settings, kind, names), _TIMEOUT_S))
     except InvalidRecord as error:
         raise SetupError(f"--{kind} is not valid: {error.reason}.") from None
     except TimeoutError:

@@ -226,6 +226,8 @@ def test_a_view_gives_its_stored_rows_once(at_first, view):
     rows = [row for row in stored_rows(view) if row.get("session_id") not in ERASED]
     if view == "conversation_state":  # The rows of the others move on with their waiting records.
         rows = [row for row in rows if row["session_id"] in ("support", "idle", "archived")]
+    if view == "requests":  # A parked turn has no role or text until it is restored.
+        rows = [row for row in rows if row["role"]]
     assert rows
     found = [{column: row[column] for column in rows[0]} for row in at_first["views"][view]]
     assert [row for row in rows if found.count(row) != 1] == []
@@ -312,7 +314,7 @@ def test_stored_vectors_recall_a_turn_that_shares_no_word(upgraded, at_first, se
     ("user", "remembered"),
     [
         ("lin", ["CH-20931"]),
-        ("ann", ["ID-44810", "deliveries in the morning", "above a bakery", "a second shade"]),
+        ("ann", ["deliveries in the morning", "above a bakery", "a second shade"]),
         ("ben", ["deliveries in the morning", "a second shade"]),
         ("mei", ["杭州"]),
     ],

@@ -13,14 +13,15 @@ from benchmarks.speed.summaries import excerpt
 from benchmarks.speed.turnstream import LEXICAL
 from pipeline.context.build import publish
 from pipeline.decoding import decode
+from pipeline.engine.cache import CachedSession
 from pipeline.engine.config import engine_config
+from pipeline.engine.inputs import InboundRecord
+from pipeline.engine.step import BatchContext, step
 from pipeline.models.embedder import Embedder
 from pipeline.models.hub import sentence_transformer
 from pipeline.records.events import Origin
 from pipeline.records.jobs import SummaryResult
-from pipeline.session import machine
-from pipeline.session.background import request_jobs
-from pipeline.session.state import Changes, Session
+from pipeline.session.state import Session
 
 
 def building(bench: Bench) -> Result:
@@ -53,13 +54,15 @@ def building(bench: Bench) -> Result:
 
 
 def _apply(session: Session, turn: Turn) -> None:
-    now = time.time()
-    machine.apply(session, decode(turn.encoded()), Origin(0, turn.position, now), now)
-    for job in request_jobs(session, now):
+    cached, batch = (
+        CachedSession(session, is_saved=True),
+        BatchContext(time.time(), {}, lambda: False),
+    )
+    record = InboundRecord(decode(turn.encoded()), Origin(0, turn.position, batch.now))
+    for job in step(cached, [record], batch).jobs:
         text = excerpt(job.previous, [line.text for line in job.lines], job.size)
         result = SummaryResult(session.id, job.revision, job.through, text, author="", seconds=0)
-        machine.take_result(session, result)
-    session.changes = Changes()
+        step(cached, [result], batch)
 
 
 def embedding(bench: Bench) -> Result:

@@ -13,7 +13,7 @@ from pipeline.client import Client, Context
 from pipeline.errors import SetupError
 from pipeline.settings import Settings
 
-_PATIENCE_S = 90
+_TIMEOUT_S = 90
 _PAUSE_S = 0.5
 
 
@@ -29,11 +29,11 @@ async def play(running: RunningPipeline, name: str, run: str, console: Console) 
                 if "role" not in record:
                     await client.send(record)
                     continue
-                context = await client.send_and_wait(record, timeout_s=_PATIENCE_S)
+                context = await client.send_and_wait(record, timeout_s=_TIMEOUT_S)
                 # A summary is on its way. People are slow enough for it, and a script is not.
                 if {"summary", "summary_pending"} & set(context["degraded"]):
                     await asyncio.sleep(_PAUSE_S)
-        async with asyncio.timeout(_PATIENCE_S):
+        async with asyncio.timeout(_TIMEOUT_S):
             while not await asyncio.to_thread(_is_archived, settings, context):  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
     except TimeoutError:

@@ -9,6 +9,18 @@ from pipeline.stores.redis.users import Command, index_commands, memory_commands
 
 _FIELDS_PER_COMMAND = 500
 
+# Redis undoes nothing, so a key of the wrong type must fail before the first write.
+RUN_ALL = """
+local function run_all(commands)
+  local probes, probed = {H = 'HLEN', R = 'LLEN', S = 'SCARD', Z = 'ZCARD'}, {}
+  for _, command in ipairs(commands) do
+    local probe, key = probes[string.sub(command[1], 1, 1)], command[2]
+    if probe and not probed[key] then probed[key] = redis.call(probe, key) end
+  end
+  for _, command in ipairs(commands) do redis.call(unpack(command)) end
+end
+"""
+
 
 def as_cells(reply: list[bytes]) -> Cells:
     return dict(zip(map(bytes.decode, reply[::2]), reply[1::2], strict=True))

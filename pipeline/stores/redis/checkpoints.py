@@ -17,7 +17,7 @@ from pipeline.records.timestamps import DAY_S
 from pipeline.retry import Retrier
 from pipeline.session.cells import Cells, Write
 from pipeline.settings import Settings
-from pipeline.stores.redis.cells import as_cells, write_commands
+from pipeline.stores.redis.cells import RUN_ALL, as_cells, write_commands
 from pipeline.stores.redis.keys import Keys
 from pipeline.stores.redis.users import Command, erasure_commands
 
@@ -41,13 +41,7 @@ if number ~= ARGV[3] then  -- Otherwise this is a retry of a save that ran.
   for _, key in ipairs(given[1]) do
     if redis.call('EXISTS', key) == 0 then return {'lost'} end
   end
-  -- Redis undoes nothing, so a key of the wrong type must fail before the first write.
-  local probes, probed = {H = 'HLEN', R = 'LLEN', Z = 'ZCARD'}, {}
-  for _, command in ipairs(given[2]) do
-    local probe, key = probes[string.sub(command[1], 1, 1)], command[2]
-    if probe and not probed[key] then probed[key] = redis.call(probe, key) end
-  end
-  for _, command in ipairs(given[2]) do redis.call(unpack(command)) end
+  run_all(given[2])
   -- Last, because a save that failed half way must not pass for done.
   redis.call('HSET', KEYS[1], 'number', ARGV[3])
 end
@@ -91,7 +85,7 @@ class Checkpoints:
         self._outbox = self._keys.outbox(number)
         self._claim = redis.register_script(_CLAIM)
         self._save, self._read, self._wipe = (
-            redis.register_script(_GUARD + body) for body in (_SAVE, _READ, _WIPE)
+            redis.register_script(_GUARD + body) for body in (RUN_ALL + _SAVE, _READ, _WIPE)
         )
         self._epoch, self._number = "", 0
 

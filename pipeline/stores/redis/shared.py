@@ -12,7 +12,7 @@ from pipeline.memory.contributions import UserHistory
 from pipeline.retry import RetryPolicy
 from pipeline.session.cells import Write
 from pipeline.settings import Settings
-from pipeline.stores.redis.cells import as_cells, write_commands
+from pipeline.stores.redis.cells import RUN_ALL, as_cells, write_commands
 from pipeline.stores.redis.connection import connect_redis, redis_retrier
 from pipeline.stores.redis.keys import Keys
 from pipeline.stores.redis.users import index_commands, sessions_of, user_histories
@@ -38,7 +38,7 @@ if etag ~= expected or (reserved and reserved ~= writer) then
   if reserve == '1' then redis.call('SET', KEYS[2], writer, 'NX', 'PX', 2000) end
   return 0
 end
-for _, command in ipairs(cmsgpack.unpack(ARGV[5])) do redis.call(unpack(command)) end
+run_all(cmsgpack.unpack(ARGV[5]))
 redis.call('UNLINK', KEYS[2])
 return 1
 """
@@ -50,7 +50,7 @@ class RedisStore:
         self._settings = settings.model_copy(update={"namespace": f"{settings.namespace}:engine"})
         self._keys = Keys(self._settings.namespace)
         self._redis, self._retrier = connect_redis(settings), redis_retrier()
-        self._load, self._save = map(self._redis.register_script, (_LOAD, _SAVE))
+        self._load, self._save = map(self._redis.register_script, (_LOAD, RUN_ALL + _SAVE))
         self._writer = uuid.uuid4().hex
 
     async def connect(self) -> None:

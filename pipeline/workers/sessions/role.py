@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 
 from pipeline.engine.cache import CACHE_SHARE
 from pipeline.engine.config import engine_config
@@ -9,13 +10,15 @@ from pipeline.engine.scorer import RecallScorer, ScorerPool
 from pipeline.errors import SetupError
 from pipeline.kafka.consumer import Delivery
 from pipeline.kafka.topics import Topics, ensure_topics
-from pipeline.models.embedder import embedder_for
+from pipeline.models.embedder import describe_recall, embedder_for
 from pipeline.settings import Settings
 from pipeline.stores.redis.connection import connect_redis, redis_retrier
 from pipeline.web import metrics
 from pipeline.workers.role import BaseRole
 from pipeline.workers.sessions.batch import WorkerResources
 from pipeline.workers.sessions.partition import Partition
+
+logger = logging.getLogger(__name__)
 
 _LONGEST_STEP_S = 0.02
 
@@ -47,6 +50,7 @@ class SessionsRole(BaseRole):
         return super().lag + sum(partition.lag for partition in self._owned.values())
 
     async def open(self) -> None:
+        logger.info(describe_recall(self.settings))
         # Contexts flow meanwhile, on lexical recall.
         if self.settings.recall_deadline_ms:
             self.spawn(self._scorers.load())

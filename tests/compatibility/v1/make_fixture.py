@@ -25,12 +25,12 @@ sys.path.insert(0, str(RELEASE))
 import redis  # noqa: E402
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition  # noqa: E402
 from aiokafka.admin import AIOKafkaAdminClient  # noqa: E402
-
 from pipeline.local.crew import environment_for  # noqa: E402
-from pipeline.local.stack import local_stack  # noqa: E402
-from pipeline.settings import Settings  # noqa: E402
 from pipeline.stores.kafka import home_partition  # noqa: E402
 from tests.support.anthropic_server import AnthropicServer, plain_reply  # noqa: E402
+
+from pipeline.local.stack import local_stack  # noqa: E402
+from pipeline.settings import Settings  # noqa: E402
 from tests.support.servers import eventually, free_port  # noqa: E402
 
 NAMESPACE = "stored"
