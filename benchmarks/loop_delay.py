@@ -1,6 +1,6 @@
 """How long an Engine with many live sessions keeps its host's event loop waiting.
 
-    python -m benchmarks.loop_delay FOLDER [--sessions 1000] [--rates 33 100] [--redis]
+    python -m benchmarks.loop_delay FOLDER [--sessions 1000] [--rates 33 60] [--redis]
 
 Every session has been through a compaction before timing starts. Turns then come at Poisson times,
 while a probe sleeps for a millisecond at a time and notes how late it wakes. The same probe on the
@@ -25,6 +25,8 @@ from pipeline.local.servers import Redis, free_port
 
 PROBE_S = 0.001
 ROUNDS_BEFORE = 13
+# Sessions share their pasts, so that the embedder's cache shortens the setting up.
+PASTS = 20
 
 
 def conversations(folder: Path, count: int) -> list[Iterator[dict]]:
@@ -41,10 +43,9 @@ def conversations(folder: Path, count: int) -> list[Iterator[dict]]:
     }
 
     def conversation(number: int, said: list[str]) -> Iterator[dict]:
-        start = random.Random(number).randrange(len(said) - 400)
+        start = random.Random(number % PASTS).randrange(len(said) - 400)
         for role, text in zip(cycle(("user", "assistant")), cycle(said[start : start + 400])):
-            # The number keeps the embedder's cache from answering for another session.
-            yield {"session_id": number, "role": role, "content": f"{text} ({number})"}
+            yield {"session_id": number, "role": role, "content": text}
 
     return [conversation(n, texts["zh" if n % 2 else "en"]) for n in range(count)]
 
@@ -80,6 +81,8 @@ async def measure(
             await engine.drain()
 
         async def timed(turn: dict) -> None:
+            # Unlike the past, a timed turn must not be found in that cache.
+            turn["content"] += f" ({chance.randrange(1000)})"
             started = time.perf_counter()
             await engine.send_and_wait(turn)
             waits_ms.append(1000 * (time.perf_counter() - started))
@@ -98,7 +101,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sessions", type=int, default=1000)
-    parser.add_argument("--rates", type=int, nargs="+", default=[33, 100], help="turns a second")
+    parser.add_argument("--rates", type=int, nargs="+", default=[33, 60], help="turns a second")
     parser.add_argument("--seconds", type=int, default=30, help="at each rate")
     parser.add_argument("--redis", action="store_true", help="keep state in a Redis of its own")
     args = parser.parse_args()
