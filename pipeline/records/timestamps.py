@@ -1,15 +1,13 @@
-"""Reads `ts`: ISO 8601, or seconds or milliseconds since 1970."""
+"""Reads `ts`: a date and time, or seconds or milliseconds since 1970."""
 
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from pipeline.errors import InvalidRecord
+from pipeline.records.written_times import read_written_time
 
 _EPOCH = re.compile(r"\d{9,}(\.\d+)?")
-_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\dT\d\d:[\d:.+-]+Z?")
-_YEAR_FIRST = re.compile(r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?")
-_ONE_DIGIT_HOUR = re.compile(r"(?<=[ T])(?=\d:)")
 # As seconds this is the year 5138, and as milliseconds 1973.
 _SURELY_MILLISECONDS = 1e11
 _YEAR_2200 = 7_258_118_400
@@ -21,7 +19,7 @@ def read_timestamp(ts: float | str | None) -> tuple[float | None, str]:
     if isinstance(ts, str):
         ts = ts.strip()
         if ts and not _EPOCH.fullmatch(ts):
-            moment = _read_iso(ts)
+            moment = _read_moment(ts)
             return _in_range(moment.timestamp()), moment.date().isoformat()
     if ts is None or ts == "":
         return None, ""
@@ -40,17 +38,11 @@ def _date_of_day(day: float) -> str:
     return datetime.fromtimestamp(day * DAY_S, UTC).date().isoformat()
 
 
-def _read_iso(text: str) -> datetime:
-    if not _PLAIN_ISO.fullmatch(text):
-        text = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text.upper())
-        text = _ONE_DIGIT_HOUR.sub("0", text).replace(" UTC", "Z")
+def _read_moment(text: str) -> datetime:
     try:
-        moment = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text.upper())
     except ValueError:
-        raise InvalidRecord(
-            "expected ISO 8601 (2026-03-04T09:30:00Z), or epoch seconds or milliseconds",
-            "ts",
-        ) from None
+        moment = read_written_time(text)
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 

@@ -15,12 +15,16 @@ _CHINESE_DIGITS = "一二三四五六七八九"
 _NUMBER = rf"\d\d?|[二三]?十[{_CHINESE_DIGITS}]?|[{_CHINESE_DIGITS}]"
 _DAYS_AGO = {"yesterday": 1, "昨天": 1, "昨晚": 1, "前天": 2}
 _HINT = re.compile(rf"月|-\d\d-|\b(?:{'|'.join(_MONTHS)})|{'|'.join(_DAYS_AGO)}")
+_YEARS_AGO = {"this year": 0, "last year": 1, "今年": 0, "去年": 1, "前年": 2}
+_YEAR = r"(?:19|2[01])\d\d"
 _DATE = re.compile(
     rf"""(?P<ago>{"|".join(_DAYS_AGO)})
     |(?:(?P<within>\b(?:in|of|during|last)\ )|\b(?P<day_before>\d\d?)(?:st|nd|rd|th)?\ (?:of\ )?)?
-     \b(?P<name>{_MONTH})\b(?:\.?\ (?P<day_after>\d\d?)(?![\d:])|(?P<year>,?\ \d{{4}}))?
-    |(?<!\d)(?P<month>{_NUMBER})月(?:(?P<day>{_NUMBER})[日号])?
-    |\d{{4}}-(?P<iso_month>\d\d)-(?P<iso_day>\d\d)""",
+     \b(?P<name>{_MONTH})\b(?:\.?\ (?P<day_after>\d\d?)(?![\d:])(?:st|nd|rd|th)?)?
+     (?:(?:,\ ?|\.?\ (?:of\ )?)(?P<year_after>{_YEAR}|(?:this|last)\ year)\b)?
+    |(?:(?P<year_before>{_YEAR}年|[今去前]年)的?\ ?)?
+     (?<!\d)(?P<month>{_NUMBER})月(?:(?P<day>{_NUMBER})[日号])?
+    |(?P<iso_year>{_YEAR})-(?P<iso_month>\d\d)-(?P<iso_day>\d\d)""",
     re.VERBOSE,
 )
 _CHARACTERS_READ = 400
@@ -32,6 +36,8 @@ class Named(NamedTuple):
     month: int
     # 0 for the whole month.
     day: int
+    # 0 for any year.
+    year: int = 0
 
 
 def named_dates(text: str, today: str) -> list[Named]:
@@ -48,9 +54,11 @@ def nearness(day: str, dates: list[Named]) -> tuple[float, bool]:
     said, near = date.fromisoformat(day), 0.0
     for named in dates:
         if named.day:
-            after = (said - date(said.year, named.month, 1)).days + 1 - named.day
+            year = named.year or said.year + round((said.month - named.month) / 12)
+            after = (said - date(year, named.month, 1)).days + 1 - named.day
             near = max(near, 0.5 * (after in _NEAR_DAYS) + 0.5 * (after == 0))
-    return near, near > 0 or any(named.month == said.month for named in dates)
+    in_month = any(named.month == said.month and named.year in (0, said.year) for named in dates)
+    return near, near > 0 or in_month
 
 
 def _read(match: re.Match[str], today: str) -> Named | None:
@@ -58,15 +66,22 @@ def _read(match: re.Match[str], today: str) -> Named | None:
         if not today:
             return None
         then = date.fromisoformat(today) - timedelta(_DAYS_AGO[match["ago"]])
-        return Named(then.month, then.day)
+        return Named(then.month, then.day, then.year)
     day = match["day_before"] or match["day_after"] or match["day"] or match["iso_day"] or "0"
+    year = match["year_after"] or match["year_before"] or match["iso_year"] or ""
     if name := match["name"]:
-        if name in _NEED_A_NUMBER and not (day != "0" or match["year"] or match["within"]):
+        if name in _NEED_A_NUMBER and not (day != "0" or year or match["within"]):
             return None
         month = _MONTHS.index(name[:3]) + 1
     else:
         month = _number(match["month"] or match["iso_month"])
-    return Named(month, _number(day)) if 1 <= month <= 12 else None
+    return Named(month, _number(day), _year(year, today)) if 1 <= month <= 12 else None
+
+
+def _year(text: str, today: str) -> int:
+    if text in _YEARS_AGO:
+        return int(today[:4]) - _YEARS_AGO[text] if today else 0
+    return int(text[:4] or 0)
 
 
 def _number(text: str) -> int:

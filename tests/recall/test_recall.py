@@ -77,11 +77,14 @@ def test_a_named_day_is_looked_up(question):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("on 4th of March, 2026", [Named(3, 4)]),
+        ("on 4th of March, 2026", [Named(3, 4, 2026)]),
         ("in May", [Named(5, 0)]),
-        ("2026-11-30", [Named(11, 30)]),
+        ("2026-11-30", [Named(11, 30, 2026)]),
         ("十二月二十五号", [Named(12, 25)]),
-        ("yesterday", [Named(2, 28)]),
+        ("yesterday", [Named(2, 28, 2026)]),
+        ("March 4th, 2025", [Named(3, 4, 2025)]),
+        ("in June last year", [Named(6, 0, 2025)]),
+        ("2024年3月4日和去年五月", [Named(3, 4, 2024), Named(5, 0, 2025)]),
         ("May I march in? 13月", []),
     ],
 )
