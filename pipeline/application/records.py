@@ -1,6 +1,7 @@
 """Makes records of what an application gives: dictionaries, and its SDK's responses."""
 
 import hashlib
+import json
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,7 @@ import msgspec
 from pipeline.decoding import decode
 from pipeline.errors import InvalidRecord
 from pipeline.records.events import Configure, EraseUser, Event, NewTurn
+from pipeline.records.parsing import decode_json
 
 
 def as_builtins(value: Any) -> Any:
@@ -29,7 +31,7 @@ def checked(record: Mapping[str, Any]) -> tuple[Event | EraseUser, bytes]:
     value = _encoded(record)
     event = decode(value)
     if isinstance(event, NewTurn | Configure) and event.turn_id is None and "role" in record:
-        value = _encode({**record, "turn_id": uuid.uuid4().hex})
+        value = _encoded({**record, "turn_id": uuid.uuid4().hex})
         event = decode(value)
     return event, value
 
@@ -49,10 +51,14 @@ def checked_preview(turn: Mapping[str, Any]) -> NewTurn:
 
 def _encoded(record: Mapping[str, Any]) -> bytes:
     try:
-        return _encode(record)
+        try:
+            return _encode(record)
+        except UnicodeEncodeError:
+            # Half an emoji. The standard library can write it, and reading it back mends it.
+            escaped = json.dumps(msgspec.to_builtins(record, enc_hook=as_builtins))
+            return _encode(decode_json(escaped.encode()))
     except (TypeError, ValueError, RecursionError) as error:
-        reason = "not Unicode text" if isinstance(error, UnicodeError) else str(error)
-        raise InvalidRecord(reason) from None
+        raise InvalidRecord(str(error)) from None
 
 
 def answer_records(answer: object, session_id: str, reply_to: str) -> list[dict[str, Any]]:

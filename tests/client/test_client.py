@@ -70,11 +70,10 @@ async def test_the_pipelines_refusal_reaches_the_caller(client, session):
         ({"role": "user", "content": "hi"}, "session_id: is required"),
         (turn("s", "hi", "robot"), "role: expected"),
         (turn("s", object()), "type object"),
-        (turn("s", "\ud800"), "not Unicode"),
         (turn("s", "x" * 2**20), "larger than"),
         ({"type": "end", "session_id": "s"}, "only a turn"),
     ],
-    ids=["no session", "role", "not JSON", "not text", "size", "not a turn"],
+    ids=["no session", "role", "not JSON", "size", "not a turn"],
 )
 async def test_a_malformed_record_is_refused_before_it_is_sent(client, record, cause):
     with pytest.raises(InvalidRecord, match=cause):
