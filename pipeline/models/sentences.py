@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from pipeline.records.jobs import Line
 from pipeline.text.corrections import is_correction
+from pipeline.text.speakers import is_labelled, speaker
 from pipeline.text.terms import terms
 
 _HAN = "\u3400-\u9fff"
@@ -19,9 +20,11 @@ _SENTENCE_END = re.compile(
     r"|(?<=[.!?])(?<!\bM[rs]\.)(?<!\bMrs\.)(?<!\b[DS][rt]\.)(?<!\b[A-Za-z]\.)(?<!^\d\.) "
 )
 _CLAUSE_END = re.compile(r"(?<=[，、])|(?<=[,;] )")
-_LABELLED = re.compile(r"([^:：]{1,30})(?:: |：)(.+)")
+_LABELLED = re.compile(r"([^:：]{1,50})(?:: |：)(.+)")
 # An assistant's tool calls follow its words, each written as `name(arguments)`.
 _CALL = re.compile(r"^[\w-]{1,64}\(\s?[{)]", re.MULTILINE | re.ASCII)
+# A short answer is written after the assistant's question, which is in brackets.
+_BRACKETED_QUESTION = re.compile(r"[(（].*[?？][)）]")
 _LABELS = {"user": ("User", "用户"), "assistant": ("Assistant", "助手")}
 _LONGEST = 50
 _SHORT_ANSWER = 6
@@ -88,13 +91,13 @@ def is_chinese(previous: str, lines: Sequence[Line]) -> bool:
 
 def carried_over(previous: str, lines: Sequence[Line]) -> list[Sentence]:
     """The sentences of the previous summary, whether TextRank or Claude wrote it."""
-    assistants = {*_LABELS["assistant"], *(_name(x) for x in lines if x.role == "assistant")}
+    assistants = {*_LABELS["assistant"], *(_label(x) for x in lines if x.role == "assistant")}
     found = []
     for line in previous.splitlines():
         if (labelled := _LABELLED.fullmatch(line)) and size_of(line) <= 2 * _LONGEST:
             found.append(_sentence(labelled[2], line, from_user=labelled[1] not in assistants))
         else:
-            found += [_sentence(text, text, from_user=True) for text in _split(line)]
+            found += [_sentence(text, text, from_user=True) for text in _unlabelled(line)]
     return [sentence for sentence in found if sentence.size]
 
 
@@ -102,14 +105,16 @@ def spoken(lines: Sequence[Line], carried: Sequence[Sentence], chinese: bool) ->
     """What people said, in order, without courtesies or any echo of the `carried` summary."""
     found = []
     question = ""
+    reserved = {line.speaker for line in lines if line.role != "user"}
     for line in lines:
         if line.role not in _LABELS:
             continue
         text = line.text if line.role == "user" else _CALL.split(line.text, maxsplit=1)[0]
         for sentence in carried:
             text = text.replace(sentence.line, "\n")
-        label = (_name(line) or _LABELS[line.role][chinese]) + ("：" if chinese else ": ")
         from_user = line.role == "user"
+        label = _label(line, chinese, shared=from_user and line.speaker in reserved)
+        label += "：" if chinese else ": "
         parts = _parts(text, question if from_user else "")
         found += [_sentence(part, label + _OPENER.sub("", part, 1), from_user) for part in parts]
         asks = not from_user and parts and _is_question(parts[-1]) and _substance(parts[-1])
@@ -117,8 +122,19 @@ def spoken(lines: Sequence[Line], carried: Sequence[Sentence], chinese: bool) ->
     return [sentence for sentence in found if sentence.promise]
 
 
-def _name(line: Line) -> str:
-    return " ".join(re.sub("[:：]", " ", line.speaker).split())[:30]
+def _label(line: Line, chinese: bool = False, *, shared: bool = False) -> str:
+    return speaker(line.speaker, line.role, _LABELS[line.role][chinese], shared=shared)
+
+
+def _unlabelled(line: str) -> list[str]:
+    """Its sentences. One that would read as a speaker's stays with the sentence before it."""
+    sentences: list[str] = []
+    for sentence in _split(line):
+        if sentences and is_labelled(sentence):
+            sentences[-1] += f" {sentence}"
+        else:
+            sentences.append(sentence)
+    return sentences
 
 
 def _parts(text: str, question: str) -> list[str]:
@@ -128,8 +144,12 @@ def _parts(text: str, question: str) -> list[str]:
     if question and 0 < size <= _SHORT_ANSWER and not _is_question(whole):
         return [f"({question}) {whole}"]
     if size <= _SHORT_CORRECTION and is_correction(whole):
-        return [whole]
-    return list(_split(text))
+        return [_as_own_words(whole)]
+    return [_as_own_words(sentence) for sentence in _split(text)]
+
+
+def _as_own_words(sentence: str) -> str:
+    return f"“{sentence}”" if _BRACKETED_QUESTION.match(_OPENER.sub("", sentence, 1)) else sentence
 
 
 def _split(text: str) -> Iterator[str]:

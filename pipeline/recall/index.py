@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.recall.lines import line_text, speaker_label
 from pipeline.recall.postings import NO_POSTINGS, Integers, Postings
 from pipeline.text.corrections import Correction
-from pipeline.text.quoting import escape
 from pipeline.text.terms import terms
 from pipeline.text.tokens import TokenCounter, count_text_tokens
 from pipeline.turns.tokens import FRAME_TOKENS
@@ -110,10 +110,6 @@ class Index:
         return {(topic, wanted[term]) for topic, term in pairs}
 
 
-def speaker_label(turn: Turn) -> str:
-    return f"{escape(turn.name) or ('tool' if turn.results else turn.role)}:"
-
-
 @lru_cache(maxsize=4096)
 def count_label_tokens(label: str, count: TokenCounter) -> int:
     """With a token for the end of its line."""
@@ -121,7 +117,7 @@ def count_label_tokens(label: str, count: TokenCounter) -> int:
 
 
 def _count_line_tokens(turn: Turn, count: TokenCounter) -> int:
-    text = escape(turn.text)
+    text = line_text(turn)
     tokens = turn.tokens - FRAME_TOKENS if text is turn.content else count_text_tokens(text, count)
     return count_label_tokens(speaker_label(turn), count) + max(tokens, 1)
 

@@ -11,6 +11,7 @@ from pipeline.pins.pin import Pin, pin_line
 from pipeline.session.state import Notes, Session
 from pipeline.text.clipping import clip
 from pipeline.text.quoting import escape, quote
+from pipeline.text.speakers import as_one_entry, is_memory_entry
 from pipeline.text.tokens import TokenCounter, count_text_tokens
 from pipeline.turns.tokens import FRAME_TOKENS
 
@@ -37,8 +38,9 @@ def write_notes(session: Session, pins: list[Pin]) -> Notes:
     shown: list[Pin] = []
     if shares.pins and pins:
         token_budget = _share_of_budget(session, shares.pins, _PINS)
-        shown = choose_pins(pins, token_budget, lambda line: count_text_tokens(escape(line), count))
-    texts = {_MEMORY: memory, _SUMMARY: summary, _PINS: "\n".join(map(pin_line, shown))}
+        shown = choose_pins(pins, token_budget, lambda line: count_text_tokens(_entry(line), count))
+    values = "\n".join(_entry(pin_line(pin)) for pin in shown)
+    texts = {_MEMORY: memory, _SUMMARY: summary, _PINS: values}
     blocks = [quote(source, text) if text else "" for source, text in texts.items()]
     first, second, third = (count_text_tokens(b, count) + FRAME_TOKENS if b else 0 for b in blocks)
     return Notes(tuple(filter(None, blocks)), (first, second, third), summary, tuple(shown))
@@ -60,6 +62,10 @@ def fit_summary(session: Session, text: str) -> str:
             return clip(text, token_budget, count)
         text = text.partition("\n")[2]
     return text
+
+
+def _entry(line: str) -> str:
+    return escape(as_one_entry(line))
 
 
 def _summary_budget(session: Session) -> int:
@@ -84,11 +90,12 @@ def _memory_text(session: Session) -> str:
     lines: list[str] = []
     for label, entries in kinds.items():
         newest_first = []
-        for line in (escape(f"{label}: {entry}") for entry in reversed(entries)):
+        for line in (_entry(f"{label}: {entry}") for entry in reversed(entries)):
             if (cost := count(line) + 1) <= token_budget - reserved:
                 token_budget -= cost
                 newest_first.append(line)
         lines += reversed(newest_first)
     if memory.summary and token_budget >= _LEAST_USEFUL_TOKENS:
-        lines.append(clip(escape(f"Last session: {memory.summary}"), token_budget, count))
+        summary = as_one_entry(f"Last session: {memory.summary}", is_memory_entry)
+        lines.append(clip(escape(summary), token_budget, count))
     return "\n".join(lines)

@@ -2,7 +2,7 @@
 
 import re
 
-_OWN_TAG = re.compile(r"<(?=[\s/]*quoted)", re.IGNORECASE)
+_OWN_TAG = re.compile(r"<(?=[\s/\u00ad\u200b-\u200f\u2060\ufeff]*quoted)", re.IGNORECASE)
 
 
 def escape(text: str) -> str:
