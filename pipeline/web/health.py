@@ -38,8 +38,9 @@ class Health:
     async def _readiness(self, request: web.Request) -> web.Response:
         answers = await self._ask_siblings("/readyz")
         roles = {self._role: self._ready()} | {name: bool(text) for name, text in answers.items()}
-        ready = all(roles.values())
-        return json_reply({"ready": ready, "roles": roles}, 200 if ready else 503)
+        if all(roles.values()):
+            return json_reply({"ready": True, "roles": roles})
+        return json_reply({"ready": False, "roles": roles, "error": "A role is not ready."}, 503)
 
     async def _metrics(self, request: web.Request) -> web.Response:
         answers = await self._ask_siblings("/metrics")

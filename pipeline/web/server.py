@@ -1,8 +1,11 @@
 """Serves the routes on the worker's own event loop."""
 
+import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from typing import Any
 
 from aiohttp import web
 
@@ -10,6 +13,7 @@ from pipeline.errors import SetupError
 from pipeline.records.limits import RECORD_BYTES
 from pipeline.settings import Settings
 from pipeline.web.access import add_headers, check_exposure, guard
+from pipeline.web.connection import Connection
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -40,10 +44,14 @@ async def serving(
     app = web.Application(middlewares=[guard(settings)], client_max_size=RECORD_BYTES)
     app.on_response_prepare.append(add_headers)
     app.add_routes(routes)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    runner = web.AppRunner(app, shutdown_timeout=2)
     await runner.setup()
+    loop, server = asyncio.get_running_loop(), runner.server
+    assert server
+    options: dict[str, Any] = {"access_log": None}
     try:
-        await web.SockSite(runner, listener).start()
-        yield
+        connect = partial(Connection, server, loop=loop, **options)
+        with closing(await loop.create_server(connect, sock=listener, backlog=128)):
+            yield
     finally:
         await runner.cleanup()

@@ -1,5 +1,6 @@
 """Serves the page, its files and its data."""
 
+import mimetypes
 from collections.abc import Callable
 from pathlib import Path
 
@@ -26,8 +27,8 @@ class Inspector:
 
     def routes(self) -> list[web.AbstractRouteDef]:
         return [
-            web.get("/", self._page),
-            web.static("/assets", _ASSETS),
+            _file_route("/", _ASSETS / "index.html"),
+            *(_file_route(f"/assets/{file.name}", file) for file in _ASSETS.iterdir()),
             web.get("/inspector/sessions", self._sessions),
             web.get("/inspector/chart", self._chart),
             web.get("/inspector/context", self._context),
@@ -35,9 +36,6 @@ class Inspector:
             web.get("/inspector/turns", self._turns),
             web.post("/inspector/preview", self._preview),
         ]
-
-    async def _page(self, request: web.Request) -> web.FileResponse:
-        return web.FileResponse(_ASSETS / "index.html")
 
     async def _sessions(self, request: web.Request) -> web.Response:
         search = request.query.get("search", "")
@@ -76,6 +74,16 @@ class Inspector:
 
     async def _answer(self, question: Callable[[Queries], object]) -> web.Response:
         return json_reply(await self._reader.ask(question))
+
+
+def _file_route(path: str, file: Path) -> web.RouteDef:
+    """From memory: aiohttp's own file responses give their errors no body."""
+    body, (content_type, _) = file.read_bytes(), mimetypes.guess_type(file)
+
+    async def answer(request: web.Request) -> web.Response:
+        return web.Response(body=body, content_type=content_type)
+
+    return web.get(path, answer)
 
 
 def _seen_in(session: Session, built: Built, question: str) -> Seen:
