@@ -4,12 +4,13 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
 from pipeline.errors import SetupError
+from pipeline.records.parsing import decode_json, has_registry_prefix
 
 _GAP = re.compile(r"[\s,\ufeff]*")
 _MORE_FOLLOWS = ("[", "{", ",")
@@ -29,7 +30,12 @@ class JsonValue(NamedTuple):
 def text_lines(source: BinaryIO) -> Iterator[str]:
     lines = io.TextIOWrapper(source, encoding="utf-8-sig", errors=_KEEP_BYTES)
     first = lines.readline()
-    if "\0" in first[:8]:
+    if first.startswith("PK\x03\x04"):
+        raise SetupError(
+            "The input is a workbook or a zip file: save it as CSV UTF-8, or unpack it."
+        )
+    start = _bytes(first[:8])
+    if b"\0" in start and not (has_registry_prefix(start) and start[5:6] == b"{"):
         raise SetupError("The input is not UTF-8 text: if it is UTF-16, save it as UTF-8.")
     return itertools.chain([first] if first else [], lines)
 
@@ -37,14 +43,14 @@ def text_lines(source: BinaryIO) -> Iterator[str]:
 def parsed(raw: bytes) -> Any:
     """The value, or None if it is not JSON."""
     try:
-        return msgspec.json.decode(raw)
+        return decode_json(raw)
     except (ValueError, msgspec.MsgspecError, RecursionError):
         return None
 
 
-def values(source: BinaryIO) -> Iterator[JsonValue]:
+def values(text: Iterable[str]) -> Iterator[JsonValue]:
     """JSON Lines are given as they arrive. Any other layout is read and checked whole first."""
-    lines = enumerate(text_lines(source), 1)
+    lines = enumerate(text, 1)
     filled = ((number, line) for number, line in lines if line.strip(_BLANK))
     head = list(itertools.islice(filled, 1))
     if head and not head[0][1].lstrip(_BLANK).startswith(("[", "{")):

@@ -1,6 +1,7 @@
 """Reads records from the files that `send` and `replay` take, and reports those refused."""
 
 import io
+import itertools
 import select
 import shutil
 import sys
@@ -12,13 +13,20 @@ from typing import Any, BinaryIO, NamedTuple, TextIO, TypeVar, cast
 import click
 import msgspec
 
-from pipeline.cli.json_input import JsonValue, parsed, values
+from pipeline.cli import csv_input
+from pipeline.cli.conversations import as_conversation, from_sharegpt
+from pipeline.cli.json_input import JsonValue, parsed, text_lines, values
+from pipeline.cli.session_names import SessionNames, lacks_session, with_own_session
+from pipeline.cli.wording import harmless
 from pipeline.errors import InvalidRecord, SetupError
 from pipeline.records.parsing import parse_json
 from pipeline.speech.vendors.adapter import VENDORS, SpeechAdapter
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_SHARED_BY_MESSAGES = ("user_id", "metadata")
+_SHARED_BY_MESSAGES = ("user_id", "tenant_id", "metadata")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+# A title and notes may stand above a table's header.
+_HEADER_WITHIN_LINES = 20
 
 
 class FileRecord(NamedTuple):
@@ -48,13 +56,12 @@ class RecordFile:
         self.refused = 0
         self._file = file
         self._session = session
-        self._name = session or ("stdin" if file == "-" else Path(file).stem)
-        self._adapter = SpeechAdapter(vendor, self._name) if vendor else None
-        self._unnamed_conversations = 0
+        self._names = SessionNames(session or ("stdin" if file == "-" else Path(file).stem))
+        self._adapter = SpeechAdapter(vendor, self._names.default) if vendor else None
 
     def refuse(self, place: str, reason: object) -> None:
         self.refused += 1
-        print(f"{place}: {reason}", file=sys.stderr)
+        print(harmless(f"{place}: {reason}"), file=sys.stderr)
 
     @contextmanager
     def entries(
@@ -75,21 +82,47 @@ class RecordFile:
             yield entries
 
     def _read(self, source: BinaryIO) -> Iterator[FileRecord]:
+        lines, head = text_lines(source), []
+        for line in itertools.islice(lines, _HEADER_WITHIN_LINES):
+            head.append(line)
+            if self._adapter or line.lstrip().startswith(("{", "[", "\0")):
+                break
+            if header := csv_input.header_in(line):
+                yield from self._table(header, lines, len(head) + 1)
+                return
+        else:
+            if Path(self._file).suffix.lower() in _TABLE_SUFFIXES and "".join(head).strip():
+                raise SetupError("The table needs a header row with the columns role and content.")
         value = None
-        for value in values(source):
+        for value in values(itertools.chain(head, lines)):
             for place, record in self._records_of(value):
                 yield FileRecord(place, value.line, record)
         if value is None:
             print("The input is empty.", file=sys.stderr)
 
+    def _table(
+        self, header: csv_input.Header, lines: Iterator[str], first_line: int
+    ) -> Iterator[FileRecord]:
+        if not (rows := csv_input.rows(header, lines, first_line)):
+            print("The table has no rows.", file=sys.stderr)
+        for line, cells in rows:
+            place = f"line {line}"
+            try:
+                record = csv_input.record_of(header, cells)
+            except InvalidRecord as error:
+                self.refuse(place, error)
+            else:
+                yield FileRecord(place, line, self._in_session(place, record, self._names.default))
+
     def _records_of(self, value: JsonValue) -> Iterator[tuple[str, bytes]]:
         place, item = f"line {value.line}", parsed(value.raw)
         if self._adapter:
             yield from self._speech(self._adapter, place, value.raw, item)
-        elif _is_conversation(item):
-            yield from self._conversation(place, item)
-        elif _lacks_session(item) and (self._session or value.listed):
-            yield place, _encode({**item, "session_id": self._name})
+        elif conversation := as_conversation(item):
+            yield from self._conversation(place, conversation)
+        elif lacks_session(item) and (self._session or value.listed or with_own_session(item)):
+            (message,) = from_sharegpt([item])
+            yield place, self._in_session(place, message, self._names.default)
         else:
             yield place, value.raw
 
@@ -105,26 +138,36 @@ class RecordFile:
             else:
                 yield from ((where, _encode(turn)) for turn in turns)
 
-    def _conversation(self, place: str, item: Any) -> Iterator[tuple[str, bytes]]:
-        if isinstance(item, list) and all(map(_holds_messages, item)):
-            for where, conversation in _numbered(place, "conversation", item):
-                yield from self._conversation(where, conversation)
-            return
-        whole = {"messages": item} if isinstance(item, list) else item
+    def _conversation(self, place: str, whole: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
         shared = {key: whole[key] for key in _SHARED_BY_MESSAGES if key in whole}
-        session = self._next_name() if _lacks_session(whole) else whole["session_id"]
-        messages = _numbered(place, "message", whole["messages"])
+        inner = [as_conversation(each) for each in whole["messages"]]
+        if any(inner):
+            for number, (each, item) in enumerate(zip(inner, whole["messages"], strict=True), 1):
+                where = f"{place}, conversation {number}"
+                if each:
+                    yield from self._conversation(where, shared | each)
+                else:
+                    yield where, _encode(item)
+            return
+        whole = self._names.named(whole)
+        shared = {key: whole[key] for key in _SHARED_BY_MESSAGES if key in whole}
+        messages = _numbered(place, "message", list(from_sharegpt(whole["messages"])))
         if whole.get("system"):
             messages.insert(0, (place, {"role": "system", "content": whole["system"]}))
         for where, message in messages:
-            if _lacks_session(message):
-                message = {**shared, **message, "session_id": session}
-            yield where, _encode(message)
+            record = shared | message if lacks_session(message) else message
+            yield where, self._in_session(where, record, whole["session_id"])
 
-    def _next_name(self) -> str:
-        self._unnamed_conversations += 1
-        count = self._unnamed_conversations
-        return self._name if count == 1 else f"{self._name}-{count}"
+    def _in_session(self, place: str, record: Any, session: object) -> bytes:
+        """`session` is for a record that names none."""
+        if not lacks_session(record):
+            return _encode(record)
+        if named := with_own_session(record):
+            return _encode(named)
+        if field := self._names.doubt(record):
+            note = f"{field} changes within one session. If it names conversations, use session_id."
+            print(harmless(f"{place}: {note}"), file=sys.stderr)
+        return _encode({**record, "session_id": session})
 
 
 class _Pipe(io.RawIOBase):
@@ -151,25 +194,6 @@ def _encode(record: object) -> bytes:
 
 def _numbered(place: str, noun: str, items: list[Any]) -> list[tuple[str, Any]]:
     return [(f"{place}, {noun} {number}", item) for number, item in enumerate(items, 1)]
-
-
-def _is_conversation(item: object) -> bool:
-    if isinstance(item, list):
-        return any(isinstance(each, dict) or _holds_messages(each) for each in item)
-    return _holds_messages(item)
-
-
-def _holds_messages(item: object) -> bool:
-    if isinstance(item, dict):
-        return isinstance(item.get("messages"), list) and "role" not in item
-    return isinstance(item, list) and any(isinstance(each, dict) for each in item)
-
-
-def _lacks_session(item: Any) -> bool:
-    if not isinstance(item, dict) or item.get("session_id") is not None:
-        return False
-    erases_a_user = "user_id" in item and str(item.get("type")).strip().lower() == "erase"
-    return not erases_a_user
 
 
 @contextmanager

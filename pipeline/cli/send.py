@@ -27,7 +27,7 @@ _SEND_TIMEOUT_S = 60
 def command(settings: Settings, file: str, session: str | None, vendor: str | None) -> None:
     """Send a file of records to the pipeline.
 
-    FILE is JSON Lines of records, a JSON array of messages, or JSON Lines of {"messages": [...]},
+    FILE is JSON Lines of records, a JSON array of messages, CSV, or a ShareGPT or fine-tuning file,
     and - is standard input. A record that is not valid goes to standard error with its line, and
     makes the exit status 1. It is still sent, so that it lands in the dead-letter topic.
     """
