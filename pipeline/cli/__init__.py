@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from pipeline.cli.wording import harmless
 from pipeline.errors import SetupError, StoreError
 
 COMMANDS = {
@@ -73,7 +74,10 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (SetupError, StoreError) as error:
-            raise _CannotRun(str(error)) from None
+            raise _CannotRun(harmless(str(error))) from None
+        except click.ClickException as error:
+            error.message = harmless(error.message)
+            raise
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
         finally:

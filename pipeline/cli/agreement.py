@@ -117,7 +117,7 @@ class _Judging:
             except CoolingDownError:
                 return
             except ClaudeError as error:
-                click.echo(f"{place}: not judged: {error}", err=True)
+                click.echo(f"{place}: not judged: {harmless(str(error))}", err=True)
                 continue
             await self._store(row, sender)
             self.judged.append(row)

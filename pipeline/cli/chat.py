@@ -77,14 +77,14 @@ class _Chat:
             self._claude = await self._resources.enter_async_context(AsyncAnthropic(timeout=120))
         else:
             note += " With no ANTHROPIC_API_KEY, you will see what Claude would be sent."
-        click.secho(note, dim=True, err=True)
+        click.secho(harmless(note), dim=True, err=True)
 
     async def say(self, line: str) -> None:
         try:
             turn = {**self._envelope, "role": "user", "content": line}
             context = await self._client.send_and_wait(turn)
         except InvalidRecord as error:
-            click.echo(f"Not sent: {error}", err=True)
+            click.echo(f"Not sent: {harmless(str(error))}", err=True)
             return
         if self._claude:
             await self._answer(context)

@@ -6,6 +6,7 @@ import click
 
 from pipeline.cli.json_input import text_lines
 from pipeline.cli.options import with_settings
+from pipeline.cli.wording import harmless
 from pipeline.settings import Settings
 
 
@@ -22,6 +23,7 @@ def command(settings: Settings, text: tuple[str, ...]) -> None:
     cleaner = Cleaner(settings.filler_words, settings.protected_words)
     clean = cleaner.clean if settings.clean_speech else str
     lines = text_lines(sys.stdin.buffer) if text in ((), ("-",)) else text
+    shown = harmless if sys.stdout.isatty() else str
     all_read = True
     for number, line in enumerate(lines, 1):
         try:
@@ -29,6 +31,6 @@ def command(settings: Settings, text: tuple[str, ...]) -> None:
         except UnicodeEncodeError:
             print(f"line {number}: not UTF-8", file=sys.stderr)
             line, all_read = "", False
-        print(clean(line.removesuffix("\n")), flush=True)
+        print(shown(clean(line.removesuffix("\n"))), flush=True)
     if not all_read:
         sys.exit(1)

@@ -18,7 +18,7 @@ from rich.text import Text
 
 from pipeline.cli.options import with_settings
 from pipeline.cli.sql import run_query
-from pipeline.cli.wording import counted, harmless, one_line
+from pipeline.cli.wording import counted, harmless, harmless_json, one_line
 from pipeline.client import Client, InvalidRecord
 from pipeline.decoding import decode
 from pipeline.errors import SetupError
@@ -70,7 +70,7 @@ def command(
     if resend and not (positions or session or reason):
         raise click.UsageError("Say what to resend: positions, --session or --reason.")
     if wrong := [position for position in positions if not _POSITION.fullmatch(position)]:
-        raise click.UsageError(f"{harmless(wrong[0])} is not a position, such as 2-1041.")
+        raise click.UsageError(f"{wrong[0]} is not a position, such as 2-1041.")
     as_table = sys.stdout.isatty() and not (originals or resend)
     letters = _find(settings, positions, session, reason, _MOST_IN_TABLE if as_table else None)
     if missing := sorted(set(positions) - {letter.position for letter in letters}):
@@ -109,7 +109,7 @@ def _find(
     try:
         _, rows = run_query(settings, query)
     except QueryError as error:
-        raise click.ClickException(harmless(str(error))) from None
+        raise click.ClickException(str(error)) from None
     return [_Letter._make([*row[:-1], base64.b64decode(row[-1])]) for row in reversed(rows)]
 
 
@@ -136,7 +136,7 @@ def _table(letters: list[_Letter]) -> Table:
 
 def _print_line(letter: _Letter, originals: bool) -> None:
     if not originals:
-        line = msgspec.json.encode(letter._asdict() | {"original": letter.text})
+        line = harmless_json(msgspec.json.encode(letter._asdict() | {"original": letter.text}))
     elif sys.stdout.isatty():
         line = harmless(" ".join(letter.text.splitlines())).encode()
     else:

@@ -5,6 +5,7 @@ import asyncio
 import click
 
 from pipeline.cli.options import with_settings
+from pipeline.cli.wording import harmless
 from pipeline.client import Client, InvalidRecord
 from pipeline.errors import SetupError
 from pipeline.settings import Settings
@@ -41,4 +42,4 @@ async def _erase(settings: Settings, kind: str, names: tuple[str, ...]) -> None:
     async with Client(settings) as client:
         for name in names:
             await client.send({"type": "erase", f"{kind}_id": name})
-            print(f"Asked to erase {kind} {name}.")
+            print(f"Asked to erase {kind} {harmless(name)}.")

@@ -2,20 +2,29 @@
 
 import logging
 
+from pipeline.cli.wording import harmless
+
 _REPEAT_WARNING_S = 30
 _ROUTINE_KAFKA_ERRORS = {"NotLeaderForPartitionError", "GroupCoordinatorNotAvailableError"}
 
 
 def log_to_stderr(level: str) -> None:
     handler = logging.StreamHandler()
+    handler.setFormatter(_Harmless("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     handler.addFilter(_is_free_of_requests)
     handler.addFilter(_KafkaNews())
     logging.basicConfig(
         level=logging.ERROR if level == "error" else logging.WARNING,
-        format="%(asctime)s %(levelname)s %(name)s: %(message)s",
         handlers=[handler],
     )
     logging.getLogger("pipeline").setLevel(level.upper())
+
+
+class _Harmless(logging.Formatter):
+    """A line can name a session, whose id a producer chose."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return harmless(super().format(record))
 
 
 def _is_free_of_requests(record: logging.LogRecord) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 
 from pipeline.cli.options import with_settings
 from pipeline.cli.record_file import RecordFile, file_options
+from pipeline.cli.wording import harmless_json
 from pipeline.errors import InvalidRecord
 from pipeline.records.outbound import Context
 from pipeline.settings import Settings
@@ -20,7 +21,7 @@ from pipeline.settings import Settings
 def command(settings: Settings, file: str, session: str | None, vendor: str | None) -> None:
     """Turn a file of records into contexts, with no servers.
 
-    FILE is JSON Lines of records, a JSON array of messages, or JSON Lines of {"messages": [...]},
+    FILE is JSON Lines of records, a JSON array of messages, CSV, or a ShareGPT or fine-tuning file,
     and - is standard input. Contexts are printed as JSON Lines. A refused record goes to standard
     error with its line, and makes the exit status 1.
     """
@@ -52,5 +53,5 @@ async def _replay(settings: Settings, records: RecordFile) -> None:
 
 def _print(contexts: list[Context]) -> None:
     for context in contexts:
-        sys.stdout.buffer.write(msgspec.json.encode(context) + b"\n")
+        sys.stdout.buffer.write(harmless_json(msgspec.json.encode(context)) + b"\n")
     sys.stdout.buffer.flush()

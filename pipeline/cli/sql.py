@@ -16,7 +16,7 @@ from rich.text import Text
 
 from pipeline.cli.dev import direct
 from pipeline.cli.options import with_settings
-from pipeline.cli.wording import harmless
+from pipeline.cli.wording import harmless, harmless_json, without_formulas
 from pipeline.errors import SetupError
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.connection import archive_address, exclusive, folder_of, is_embedded
@@ -38,14 +38,15 @@ def command(settings: Settings, query: str, header: bool, as_json: bool) -> None
         query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     try:
         if as_json:
-            sys.stdout.buffer.write(_result(settings, query, "JSONEachRow"))
+            rows = _result(settings, query, "JSONEachRow").decode(errors="replace")
+            sys.stdout.buffer.write(harmless_json(rows.encode()))
         elif sys.stdout.isatty():
             Console().print(_table(*run_query(settings, query)))
         else:
             output: OutputFormat = "TabSeparatedWithNames" if header else "TabSeparated"
-            sys.stdout.buffer.write(_result(settings, query, output))
+            sys.stdout.buffer.write(without_formulas(_result(settings, query, output)))
     except QueryError as error:
-        raise click.ClickException(harmless(str(error))) from None
+        raise click.ClickException(str(error)) from None
 
 
 def run_query(settings: Settings, query: str) -> tuple[list[str], list[list[Any]]]:

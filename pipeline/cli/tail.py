@@ -8,7 +8,7 @@ import msgspec
 
 from pipeline.cli.context_text import headline, newest_message
 from pipeline.cli.options import with_settings
-from pipeline.cli.wording import harmless
+from pipeline.cli.wording import harmless, harmless_json
 from pipeline.kafka.reader import following
 from pipeline.kafka.topics import Topics
 from pipeline.settings import Settings
@@ -47,7 +47,7 @@ async def _follow(settings: Settings, session: str | None, from_beginning: bool)
 
 
 def _show_as_json(context: bytes) -> None:
-    sys.stdout.buffer.write(context + b"\n")
+    sys.stdout.buffer.write(harmless_json(context) + b"\n")
 
 
 def _show_readably(value: bytes) -> None:
