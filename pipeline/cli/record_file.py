@@ -149,13 +149,14 @@ class RecordFile:
                 else:
                     yield where, _encode(item)
             return
+        given = {} if lacks_session(whole) else {"session_id": whole.get("session_id")}
         whole = self._names.named(whole)
         shared = {key: whole[key] for key in _SHARED_BY_MESSAGES if key in whole}
         messages = _numbered(place, "message", list(from_sharegpt(whole["messages"])))
         if whole.get("system"):
             messages.insert(0, (place, {"role": "system", "content": whole["system"]}))
         for where, message in messages:
-            record = shared | message if lacks_session(message) else message
+            record = shared | message | given if lacks_session(message) else message
             yield where, self._in_session(where, record, whole["session_id"])
 
     def _in_session(self, place: str, record: Any, session: object) -> bytes:

@@ -13,7 +13,10 @@ def lacks_session(item: Any) -> bool:
     if not isinstance(item, dict) or item.get("session_id") is not None:
         return False
     erases = str(item.get("type")).strip().lower() == "erase"
-    return not (erases and ("user_id" in item or "tenant_id" in item))
+    if erases and ("user_id" in item or "tenant_id" in item):
+        # An erasure that names a session, in any way, must not widen to all of the user.
+        return with_own_session(item) is not None
+    return True
 
 
 def with_own_session(item: dict[str, Any]) -> dict[str, Any] | None:

@@ -125,6 +125,15 @@ def test_the_user_and_the_tenant_are_spelled_as_the_session_is():
     assert (record["user_id"], record["tenant_id"]) == ("u", "t")
 
 
+def test_a_session_id_comes_before_any_other_name():
+    messages = [{"thread_id": "t", **MESSAGES[0]}]
+    assert sessions(lines({"session_id": "s", "messages": messages})) == ["s"]
+
+
+def test_erasing_a_conversation_does_not_erase_its_user():
+    assert sessions(lines({"type": "erase", "user_id": "u", "conversation_id": "a"})) == ["a"]
+
+
 def test_conversations_that_share_an_id_stay_apart():
     found = sessions(lines(*({"id": n, "conversations": SHAREGPT[:1]} for n in ("a-2", "a", "a"))))
     assert found == ["a-2", "a", "a-3"]
