@@ -50,19 +50,22 @@ def recall(
         needed = line_tokens[number]
         if not needed or left < needed <= longest:
             continue
-        if (place := bisect(chosen, number)) and chosen[place - 1] == number:
-            continue
-        wider, cost = chosen.copy(), 0
+        added, cost = [], 0
         for each in (number, *corrections.get(number, ())):
-            if (place := bisect(wider, each)) and wider[place - 1] == each:
+            if (place := bisect(chosen, each)) and chosen[place - 1] == each:
                 continue
-            cost += min(line_tokens[each], longest) + _role_tokens(turns[each], reserved, count)
-            cost += _date_tokens(turns, wider, place, turns[each].day, count)
-            wider.insert(place, each)
-        if cost <= left:
-            chosen, left = wider, left - cost
-            if left < _LEAST_USEFUL_TOKENS:
-                break
+            turn = turns[each]
+            cost += line_tokens[each] if line_tokens[each] < longest else longest
+            cost += _date_tokens(turns, chosen, place, turn.day, count)
+            if turn.role == "user" and turn.name in reserved:
+                cost += _role_tokens(turn, count)
+            chosen.insert(place, each)
+            added.append(place)
+        if cost > left:
+            for place in reversed(added):
+                del chosen[place]
+        elif (left := left - cost) < _LEAST_USEFUL_TOKENS:
+            break
     if not chosen:
         return Recall()
     in_order = [(turns[number], line_tokens[number]) for number in chosen]
@@ -82,10 +85,8 @@ def _date_tokens(
     return tokens + count_label_tokens(before or UNDATED, count) if before == after else tokens
 
 
-def _role_tokens(turn: Turn, reserved: set[str], count: TokenCounter) -> int:
+def _role_tokens(turn: Turn, count: TokenCounter) -> int:
     """What it adds to say that a user who has the assistant's name is a user."""
-    if turn.role != "user" or turn.name not in reserved:
-        return 0
     with_role, alone = speaker_label(turn, shared=True), speaker_label(turn)
     return count_label_tokens(with_role, count) - count_label_tokens(alone, count)
 

@@ -1,5 +1,7 @@
 """A turn as the recall block shows it."""
 
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from pipeline.text.quoting import escape
@@ -11,7 +13,12 @@ def speaker_label(turn: Turn, *, shared: bool = False) -> str:
     """`shared` says that a speaker of another role has the same name."""
     if turn.results and turn.role != "tool":
         return "tool:"
-    return f"{escape(speaker(turn.name, turn.role, shared=shared))}:"
+    return _label(turn.name, turn.role, shared)
+
+
+@lru_cache(maxsize=4096)
+def _label(name: str, role: str, shared: bool) -> str:
+    return f"{escape(speaker(name, role, shared=shared))}:"
 
 
 def line_text(turn: Turn) -> str:

@@ -1,6 +1,7 @@
 """Reads `ts`: a date and time, or seconds or milliseconds since 1970."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -20,6 +21,7 @@ def read_timestamp(ts: float | str | None) -> tuple[float | None, str]:
         ts = ts.strip()
         if ts and not _EPOCH.fullmatch(ts):
             moment = _read_moment(ts)
+            moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
             return _in_range(moment.timestamp()), moment.date().isoformat()
     if ts is None or ts == "":
         return None, ""
@@ -39,11 +41,11 @@ def _date_of_day(day: float) -> str:
 
 
 def _read_moment(text: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text.upper())
-    except ValueError:
-        moment = read_written_time(text)
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    # `fromisoformat` would pass over a PM between the microseconds and the offset.
+    if "M" not in (upper := text.upper()):
+        with suppress(ValueError):
+            return datetime.fromisoformat(upper)
+    return read_written_time(text)
 
 
 def _in_range(seconds: float) -> float:

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from functools import lru_cache
 
 UNDATED = "undated"
 
@@ -32,7 +31,6 @@ _MEMORY_LABEL = re.compile(rf"\W*(?:{_MEMORY_WORDS})\W*")
 _DATE = re.compile(rf"\W*(?:\d{{4}}\W\d\d?\W\d\d?(?:[ t][\d:.z+-]+)?|{UNDATED})\W*")
 
 
-@lru_cache(maxsize=4096)
 def speaker(name: str, role: str, role_word: str = "", *, shared: bool = False) -> str:
     """A name stands alone unless it could be taken for another's, as a `shared` one can."""
     role_word = role_word or role
@@ -71,7 +69,7 @@ def _is_labelled_or_a_date(line: str) -> bool:
 
 def as_one_entry(text: str, opens_entry: Callable[[str], bool] = _is_labelled_or_a_date) -> str:
     """A line that would seem to open an entry is joined to the one before. All else is kept."""
-    if text.isprintable():
+    if text.splitlines() == [text]:
         return text
     pieces = _BREAK.split(text)
     forged = [place for place in range(2, len(pieces), 2) if opens_entry(pieces[place])]
