@@ -3,20 +3,11 @@
 import argparse
 import time
 from pathlib import Path
-from typing import NamedTuple
 
-from devtools.datasets import Record, load_all
+from devtools.datasets import LOCOMO, Record, load_all
+from devtools.topics import RECENT, Turn
 from pipeline.text.terms import terms
 from pipeline.topics.detector import changes_topic
-
-RECENT = 24
-
-
-class Turn(NamedTuple):
-    role: str
-    text: str
-    terms: list[str]
-    topic: int
 
 
 def predict(conversation: Record) -> tuple[set[str], float]:
@@ -60,7 +51,7 @@ def main() -> None:
     folder = parser.parse_args().folder
     print("| Set | Precision | Recall | F1 | User turns that change | µs a turn |")
     print("|---" * 6 + "|")
-    for pattern in ("topic_*", "recall_en_*"):
+    for pattern in ("topic_*", LOCOMO):
         for name, conversations in load_all(folder, pattern).items():
             print(row(name, conversations))
 

@@ -11,6 +11,8 @@ from typing import Any
 
 Record = dict[str, Any]
 
+LOCOMO, LIFEBENCH = "recall_en_locomo", "recall_zh_lifebench"
+
 
 def load(folder: Path | str, name: str) -> list[Record]:
     """The records of the set with this name, such as `recall_en_locomo`."""

@@ -16,14 +16,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.detector.cues import cues
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.topics import RECENT, Turn
 from devtools.datasets import Record, load
+from devtools.topics import RECENT, Turn
 from pipeline.text.terms import terms
 from pipeline.topics import detector
+from pipeline.topics.cues import cues
 
 # A turn's role, its text, and whether it changes the topic, if that is known.
 Labelled = list[tuple[str, str, bool | None]]
