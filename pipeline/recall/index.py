@@ -11,21 +11,12 @@ from numpy.typing import NDArray
 
 from pipeline.recall.lines import line_text, speaker_label
 from pipeline.recall.postings import NO_POSTINGS, Integers, Postings
+from pipeline.recall.weights import WEIGHTS, Weights
 from pipeline.text.corrections import Correction
 from pipeline.text.terms import terms
 from pipeline.text.tokens import TokenCounter, count_text_tokens
 from pipeline.turns.tokens import FRAME_TOKENS
 from pipeline.turns.turn import Turn
-
-# How much likelier a turn is to be asked about later, as log odds.
-_PER_LOG_NEW_TERM = 0.5
-_SPEAKS_OF_SELF = 0.25
-_TELLS_TIME = 0.3
-_ASKS = -0.2
-_ANSWERS = 0.4
-_OPENS_DAY = 0.8
-# A long turn says more, but not in proportion to the room that it takes.
-_PER_LOG_TOKEN = -0.8
 
 _TIME_TERMS = frozenset(
     terms(
@@ -48,6 +39,7 @@ def _no_integers() -> Integers:
 class Index:
     """Turns are numbered from 0. It grows a batch at a time, as turns leave the window."""
 
+    weights: Weights = WEIGHTS
     postings: Postings = NO_POSTINGS
     # For each turn
     priors: NDArray[np.float64] = field(default_factory=partial(np.empty, 0))
@@ -70,16 +62,16 @@ class Index:
 
     def extended(self, turns: Sequence[Turn], end: int, count: TokenCounter) -> "Index":
         """With `turns[:end]`, of which it already has the first."""
-        first, new = len(self), turns[len(self) : end]
+        first, new, weights = len(self), turns[len(self) : end], self.weights
         searched = [turn.terms if turn.worth_keeping else () for turn in new]
         postings, introduced = self.postings.extended(searched)
         line_tokens = [_count_line_tokens(turn, count) if turn.worth_keeping else 0 for turn in new]
         tells_time = [not _TIME_TERMS.isdisjoint(turn.terms) for turn in new]
         priors = [
-            _prior(turns, number)
-            + _PER_LOG_NEW_TERM * math.log1p(new_terms)
-            + _TELLS_TIME * timed
-            + _PER_LOG_TOKEN * math.log(tokens + 1)
+            _prior(turns, number, weights)
+            + weights.per_log_new_term * math.log1p(new_terms)
+            + weights.tells_time * timed
+            + weights.per_log_token * math.log(tokens + 1)
             for number, new_terms, timed, tokens in zip(
                 range(first, end), introduced.tolist(), tells_time, line_tokens, strict=True
             )
@@ -88,6 +80,7 @@ class Index:
             turn.cached_terms = None  # They take ten times the memory of their postings.
         days, speakers = self.day_numbers.copy(), self.speaker_numbers.copy()
         return Index(
+            weights,
             postings,
             _append(self.priors, priors),
             _append(self.tells_time, tells_time),
@@ -122,15 +115,16 @@ def _count_line_tokens(turn: Turn, count: TokenCounter) -> int:
     return count_label_tokens(speaker_label(turn), count) + max(tokens, 1)
 
 
-def _prior(turns: Sequence[Turn], number: int) -> float:
+def _prior(turns: Sequence[Turn], number: int, weights: Weights) -> float:
     turn, text = turns[number], turns[number].text
-    prior = _SPEAKS_OF_SELF * ("I " in text or "my " in text or "我" in text) + _ASKS * _asks(text)
+    prior = weights.speaks_of_self * ("I " in text or "my " in text or "我" in text)
+    prior += weights.asks * _asks(text)
     if number and _asks(turns[number - 1].text):
-        prior += _ANSWERS
+        prior += weights.answers
     # People come with their news.
     for back, share in ((1, 1.0), (2, 0.7), (3, 0.5), (5, 0.3)):
         if number < back or turns[number - back].day != turn.day:
-            return prior + _OPENS_DAY * share
+            return prior + weights.opens_day * share
     return prior
 
 

@@ -1,13 +1,14 @@
 """Orders the turns that have left the window by how much they bear on a question.
 
 A turn's score is the log odds that it holds what is asked for, less the log of its tokens. The
-weights are rounded from a fit to questions about long chats: see docs/quality.md.
+weights are fitted, and the constants here are not: see docs/quality.md.
 """
 
 import re
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from pipeline.recall.index import Index
@@ -19,17 +20,7 @@ from pipeline.turns.turn import Turn
 
 Scores = NDArray[np.float64]
 
-_WORDS = 3.0
-_MEANING = 0.55
-_NAMED_SPEAKER = 2.8
-_NAMED_DAY = 2.6
-_NAMED_MONTH = 3.5
-_TELLS_WHEN = 1.9
 _RESUMED_TOPIC = 2.0
-# What a turn passes to the two before and after it: an answer seldom repeats its question's words.
-_SPREAD = np.array([0.08, 0.14, 0.0, 0.38, 0.25])
-_SPREAD_BACKWARDS = _SPREAD[::-1].copy()
-_SAME_DAY = 0.75
 # Turns longer than this tend to name their own subject, and need their neighbours less.
 _SHORT_TURN_TOKENS = 38
 
@@ -81,6 +72,19 @@ class RecallSignals(NamedTuple):
 NO_SIGNALS = RecallSignals()
 
 
+class Clues(Struct):
+    """What a question says of the turns, before any of it is weighed."""
+
+    matches: Matches | None
+    closeness: Closeness | None
+    # For each day: how near it is to a day that the question names, and whether in such a month.
+    near_day: Scores | None
+    in_month: Scores | None
+    speaker: int | None
+    resumed_topic: int | None
+    asks_when: bool
+
+
 def closeness(question: NDArray[np.float32], vectors: Vectors) -> Closeness:
     arrivals, matrix = vectors.arrivals, vectors.rows.astype(np.float32)
     cosines = matrix @ question / np.sqrt(np.maximum(np.einsum("ij,ij->i", matrix, matrix), 1))
@@ -92,28 +96,10 @@ def closeness(question: NDArray[np.float32], vectors: Vectors) -> Closeness:
 
 def rank(index: Index, asked: Question, signals: RecallSignals, token_budget: int) -> list[int]:
     """The turns' numbers, best first. Empty when nothing bears on the question."""
-    (question, resumed), text = asked, asked.turn.text
-    if not len(index) or not question.terms:
+    if (clues := find_clues(index, asked, signals)) is None:
         return []
-    named = [name for name in index.speaker_numbers if name and name in text]
-    matches = index.postings.match(_subject(question, named))
-    on_day, in_month = _named_days(index, question)
-    if not (
-        _is_answerable(question, matches, signals) or on_day is not None or resumed is not None
-    ):
-        return []
-
-    alike = _alikeness(index, matches, signals)
-    own = alike if on_day is None else alike + on_day
-    if resumed is not None:
-        own = own + _RESUMED_TOPIC * (index.topics == resumed)
-    bearing = own + _lent_by_others(index, alike)
-    priors = index.priors if in_month is None else index.priors + in_month
-    if len(named) == 1:
-        priors = priors + _NAMED_SPEAKER * (index.speakers == index.speaker_numbers[named[0]])
-    if _ASKS_WHEN.search(text):
-        priors = priors + _TELLS_WHEN * index.tells_time
-
+    own, lent, priors = weigh(index, clues)
+    bearing = own + lent
     scores = bearing + priors
     scores[bearing <= bearing[bearing.argmax()] * _WEAKEST_SHARE_OF_BEST] = -np.inf
     leaders = _passage_leaders(own + priors)
@@ -122,6 +108,38 @@ def rank(index: Index, asked: Question, signals: RecallSignals, token_budget: in
     scores[leaders] = -np.inf
     others = _best(scores, 16 + token_budget // _TOKENS_PER_CANDIDATE)
     return [*leaders.tolist(), *others.tolist()]
+
+
+def find_clues(index: Index, asked: Question, signals: RecallSignals) -> Clues | None:
+    """None when nothing bears on the question."""
+    (question, resumed), text = asked, asked.turn.text
+    if not len(index) or not question.terms:
+        return None
+    named = [name for name in index.speaker_numbers if name and name in text]
+    matches = index.postings.match(_subject(question, named))
+    near_day, in_month = _named_days(index, question)
+    if not _is_answerable(question, matches, signals) and near_day is None and resumed is None:
+        return None
+    speaker = index.speaker_numbers[named[0]] if len(named) == 1 else None
+    asks_when = _ASKS_WHEN.search(text) is not None
+    return Clues(matches, signals.closeness, near_day, in_month, speaker, resumed, asks_when)
+
+
+def weigh(index: Index, clues: Clues) -> tuple[Scores, Scores, Scores]:
+    """The parts of each turn's score: its own bearing, what others lend it, and its prior."""
+    weights, priors = index.weights, index.priors
+    own = alike = _alikeness(index, clues)
+    if clues.near_day is not None:
+        own = own + (weights.named_day * clues.near_day)[index.days]
+    if clues.resumed_topic is not None:
+        own = own + _RESUMED_TOPIC * (index.topics == clues.resumed_topic)
+    if clues.in_month is not None:
+        priors = priors + (weights.named_month * clues.in_month)[index.days]
+    if clues.speaker is not None:
+        priors = priors + weights.named_speaker * (index.speakers == clues.speaker)
+    if clues.asks_when:
+        priors = priors + weights.tells_when * index.tells_time
+    return own, _lent_by_others(index, alike), priors
 
 
 def _subject(question: Turn, named: list[str]) -> list[str]:
@@ -144,30 +162,29 @@ def _is_answerable(question: Turn, matches: Matches | None, signals: RecallSigna
     )
 
 
-def _alikeness(index: Index, matches: Matches | None, signals: RecallSignals) -> Scores:
-    alike = matches.scores * (_WORDS / matches.best) if matches else np.zeros(len(index))
-    if close := signals.closeness:
-        alike += _MEANING * close.by_arrival.take(index.arrivals - close.first, mode="clip")
+def _alikeness(index: Index, clues: Clues) -> Scores:
+    weights, matches = index.weights, clues.matches
+    alike = matches.scores * (weights.words / matches.best) if matches else np.zeros(len(index))
+    if close := clues.closeness:
+        alike += weights.meaning * close.by_arrival.take(index.arrivals - close.first, mode="clip")
     return alike
 
 
 def _lent_by_others(index: Index, alike: Scores) -> Scores:
     trust = _SHORT_TURN_TOKENS / max(index.typical_tokens, _SHORT_TURN_TOKENS)
-    lent: Scores = np.correlate(alike, trust * _SPREAD_BACKWARDS, "full")[2:-2]
+    lent: Scores = np.correlate(alike, trust * index.weights.from_neighbours, "full")[2:-2]
     if len(index.day_numbers) > 1:
         best_of_day = np.zeros(len(index.day_numbers))
         np.maximum.at(best_of_day, index.days, alike)
-        lent += (trust * _SAME_DAY * best_of_day)[index.days]
+        lent += (trust * index.weights.to_same_day * best_of_day)[index.days]
     return lent
 
 
 def _named_days(index: Index, question: Turn) -> tuple[Scores | None, Scores | None]:
-    """What each turn gains for being near a day that the question names, and in such a month."""
     if len(index.day_numbers) < 2 or not (dates := named_dates(question.text, question.day)):
         return None, None
     near, in_month = np.array([nearness(day, dates) for day in index.day_numbers]).T
-    on_day = (_NAMED_DAY * near)[index.days] if near.any() else None
-    return on_day, (_NAMED_MONTH * in_month)[index.days]
+    return near if near.any() else None, in_month
 
 
 def _passage_leaders(scores: Scores) -> NDArray[np.intp]:
