@@ -10,6 +10,7 @@ import numpy as np
 
 from devtools.datasets import Record
 from pipeline.models.embedder import Embedder
+from pipeline.session.background import EMBEDDED_CHARACTERS
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Peers:
     def vector_top_k(self, turns: list[Record], questions: list[str], budget: int) -> Iterator[str]:
         """The whole budget goes to the turns closest to the question."""
         texts = [turn["content"] for turn in turns]
-        vectors = self.embedder.embed([_with_speaker(turn) for turn in turns])
+        vectors = self.embedder.embed([_with_speaker(turn)[:EMBEDDED_CHARACTERS] for turn in turns])
         for question, vector in zip(questions, self.embedder.embed(questions), strict=True):
             left, chosen = budget - self.count(question), []
             for number in np.argsort(-vectors @ vector):

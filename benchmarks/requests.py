@@ -12,9 +12,9 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from benchmarks.replaying import TOKENIZER, record_of, texts_of
 from devtools.datasets import Record, load_all
 from devtools.provider_rules import check_anthropic, check_openai
+from devtools.replaying import TOKENIZER, record_of, texts_of
 from pipeline.engine.replay import Replay
 from pipeline.models.embedder import Embedder
 from pipeline.models.tokenizer import token_counter

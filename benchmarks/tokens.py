@@ -9,7 +9,7 @@ import time
 import uuid
 from pathlib import Path
 
-from devtools.datasets import load_all
+from devtools.datasets import LIFEBENCH, LOCOMO, SERVICE_TOOLS, load_all
 from pipeline.models.tokenizer import token_counter
 from pipeline.text.tokens import estimate_tokens
 
@@ -25,10 +25,10 @@ BATCH = 20
 def samples(folder: Path) -> dict[str, list[str]]:
     chance = random.Random(0)
 
-    def turns(pattern: str, roles: tuple[str, ...] = ("user", "assistant")) -> list[str]:
+    def turns(*patterns: str, roles: tuple[str, ...] = ("user", "assistant")) -> list[str]:
         texts = [
             turn["content"]
-            for conversations in load_all(folder, pattern).values()
+            for conversations in load_all(folder, *patterns).values()
             for conversation in conversations
             for turn in conversation["turns"]
             if turn["content"] and turn["role"] in roles
@@ -40,11 +40,11 @@ def samples(folder: Path) -> dict[str, list[str]]:
 
     source = inspect.getsource(argparse) + inspect.getsource(random)
     return {
-        "English chat": turns("recall_en_*"),
+        "English chat": turns(LOCOMO),
         "English service": turns("service_en_*"),
-        "Chinese chat": turns("recall_zh_*"),
+        "Chinese chat": turns(LIFEBENCH),
         "Chinese service": turns("service_zh_*"),
-        "JSON": turns("tools_*", ("tool",)),
+        "JSON": turns(*SERVICE_TOOLS, roles=("tool",)),
         "Python": [source[start : start + 500] for start in range(0, len(source), 500)],
         "Digits": strings(string.digits, 12),
         "Codes": strings(string.ascii_uppercase + string.digits, 8),

@@ -51,9 +51,8 @@ def main() -> None:
     folder = parser.parse_args().folder
     print("| Set | Precision | Recall | F1 | User turns that change | µs a turn |")
     print("|---" * 6 + "|")
-    for pattern in ("topic_*", LOCOMO):
-        for name, conversations in load_all(folder, pattern).items():
-            print(row(name, conversations))
+    for name, conversations in load_all(folder, "topic_*", LOCOMO).items():
+        print(row(name, conversations))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from typing import Any
 Record = dict[str, Any]
 
 LOCOMO, LIFEBENCH = "recall_en_locomo", "recall_zh_lifebench"
+SERVICE_TOOLS = ("tools_en_tau_airline", "tools_en_tooltalk")
 
 
 def load(folder: Path | str, name: str) -> list[Record]:
@@ -19,14 +20,19 @@ def load(folder: Path | str, name: str) -> list[Record]:
     return next(iter(load_all(folder, name).values()))
 
 
-def load_all(folder: Path | str, pattern: str) -> dict[str, list[Record]]:
+def load_all(folder: Path | str, *patterns: str) -> dict[str, list[Record]]:
     """The records of every set whose name matches a pattern such as `service_*`, by name."""
+    paths = [path for pattern in patterns for path in _matching(Path(folder), pattern)]
+    return {path.name.partition(".jsonl")[0]: _read(path) for path in paths}
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
     paths = sorted(
-        path for suffix in (".jsonl", ".jsonl.gz") for path in Path(folder).glob(pattern + suffix)
+        path for suffix in (".jsonl", ".jsonl.gz") for path in folder.glob(pattern + suffix)
     )
     if not paths:
         raise SystemExit(f"{folder} holds no {pattern}.jsonl or {pattern}.jsonl.gz.")
-    return {path.name.partition(".jsonl")[0]: _read(path) for path in paths}
+    return paths
 
 
 def _read(path: Path) -> list[Record]:

@@ -1,0 +1,134 @@
+"""Fits the ranking's weights to questions whose evidence is known.
+
+The model is a softmax over a conversation's turns. Its scores come from the ranker's own `weigh`,
+and their derivatives from differences, so no second copy of the formula can drift from the first.
+A fit starts at zero, is regularised towards zero, and draws no random number.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from devtools.datasets import Record
+from devtools.evidence import answerable
+from pipeline.models.embedder import Embedder
+from pipeline.models.enricher import as_bytes
+from pipeline.recall.index import Index
+from pipeline.recall.ranking import (
+    NO_SIGNALS,
+    Clues,
+    Question,
+    RecallSignals,
+    closeness,
+    find_clues,
+    weigh,
+)
+from pipeline.recall.vectors import NO_VECTORS
+from pipeline.recall.weights import Weights
+from pipeline.session.background import EMBEDDED_CHARACTERS
+from pipeline.text.tokens import TokenCounter
+from pipeline.turns.tokens import FRAME_TOKENS
+from pipeline.turns.turn import Turn
+
+Floats = NDArray[np.float64]
+
+_UNITS = np.eye(len(fields(Weights)))
+_STEP = 1e-4
+_RIDGE = 0.1
+
+
+@dataclass(frozen=True)
+class Examples:
+    """One conversation's questions, each as its clues and the numbers of its evidence turns."""
+
+    index: Index
+    # Priors are linear in the weights. Column i has them when weight i is 1 and the others are 0.
+    traits: Floats
+    questions: list[tuple[Clues, list[int]]]
+    any_turn_counts: bool
+
+    def index_with(self, weights: Floats) -> Index:
+        return replace(self.index, weights=Weights(*weights), priors=self.traits @ weights)
+
+
+def turns_of(conversation: Record, count: TokenCounter) -> list[Turn]:
+    return [
+        Turn(
+            id=record["id"],
+            role=record["role"],
+            content=record["content"],
+            arrival=number,
+            sent=0,
+            day=record.get("ts", "")[:10],
+            name=record.get("speaker", ""),
+            tokens=count(record["content"]) + FRAME_TOKENS,
+        )
+        for number, record in enumerate(conversation["turns"])
+    ]
+
+
+def examples_of(
+    conversation: Record, embedder: Embedder, count: TokenCounter, *, any_turn_counts: bool
+) -> Examples:
+    """As if every turn had left the window."""
+    turns = turns_of(conversation, count)
+    indexes = [Index(Weights(*unit)).extended(turns, len(turns), count) for unit in _UNITS]
+    number_of = {turn.id: turn.arrival for turn in turns}
+    rows = embedder.embed([turn.text[:EMBEDDED_CHARACTERS] for turn in turns])
+    vectors = NO_VECTORS.plus(dict(enumerate(map(as_bytes, rows))))
+    questions = []
+    for asked in answerable(conversation):
+        text = asked["question"]
+        turn = Turn(id="", role="user", content=text, arrival=len(turns), sent=0, day=turns[-1].day)
+        close = closeness(embedder.embed([text])[0], vectors)
+        # The same weights serve when vectors are late or absent.
+        for signals in (RecallSignals(closeness=close), NO_SIGNALS):
+            if clues := find_clues(indexes[0], Question(turn), signals):
+                questions.append((clues, sorted({number_of[each] for each in asked["evidence"]})))
+    traits = np.column_stack([index.priors for index in indexes])
+    return Examples(indexes[0], traits, questions, any_turn_counts)
+
+
+def fit(conversations: Sequence[Examples]) -> Weights:
+    @lru_cache(maxsize=1)
+    def objective(*at: float) -> tuple[float, Floats, Floats]:
+        weights = np.array(at)
+        terms = [term for each in conversations for term in _losses(each, weights)]
+        terms.append((_RIDGE * weights @ weights / 2, _RIDGE * weights, _RIDGE * _UNITS))
+        loss, gradient, curvature = (np.mean(part, axis=0) for part in zip(*terms, strict=True))
+        return loss, gradient, curvature
+
+    found = minimize(
+        lambda at: objective(*at)[:2],
+        np.zeros(len(_UNITS)),
+        jac=True,
+        hess=lambda at: objective(*at)[2],
+        method="trust-exact",
+        options={"gtol": 1e-3},
+    )
+    if not found.success:
+        raise ArithmeticError(f"The fit did not converge: {found.message}")
+    fitted = Weights(*found.x.round(2).tolist())
+    # The budget is in tokens, so turns are ranked by their odds for each token.
+    return replace(fitted, per_log_token=round(fitted.per_log_token - 1, 2))
+
+
+def _losses(examples: Examples, weights: Floats) -> Iterator[tuple[float, Floats, Floats]]:
+    """Each question's negative log likelihood, with its gradient and its Fisher information."""
+    indexes = [examples.index_with(each) for each in (weights, *(weights + _STEP * _UNITS))]
+    for clues, evidence in examples.questions:
+        all_scores = np.array([weigh(index, clues) for index in indexes]).sum(axis=1)
+        scores, slopes = all_scores[0], (all_scores[1:] - all_scores[0]) / _STEP
+        chances = np.exp(scores - scores.max())
+        chances /= chances.sum()
+        hits = chances[evidence]
+        if examples.any_turn_counts:
+            loss, shares = -np.log(hits.sum()), hits / hits.sum()
+        else:
+            loss, shares = -np.log(hits).mean(), np.full(len(hits), 1 / len(hits))
+        slopes -= (slopes @ chances)[:, None]
+        yield loss, -slopes[:, evidence] @ shares, (slopes * chances) @ slopes.T
