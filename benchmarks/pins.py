@@ -1,6 +1,6 @@
 """Identifiers still verbatim in the request after 60 turns of small talk, through `replay`.
 
-The small talk is a stretch of the recall set in the same language. Also reports how much ordinary
+The small talk is a stretch of LoCoMo or LifeBench, by language. Also reports how much ordinary
 chat is pinned, and what finding and merging cost.
 """
 
@@ -14,14 +14,16 @@ from pathlib import Path
 
 import msgspec
 
-from devtools.datasets import Record, load_all
+from devtools.datasets import LIFEBENCH, LOCOMO, Record, load, load_all
+from devtools.embeddings import StoredEmbedder
+from devtools.replaying import TOKENIZER
 from pipeline.engine.replay import Replay
 from pipeline.pins.finding import find_pins
 from pipeline.pins.merging import merge_pins
 from pipeline.pins.pin import Pin
 from pipeline.settings import Settings
 
-TOKENIZER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SMALL_TALK = {"en": LOCOMO, "zh": LIFEBENCH}
 SMALL_TALK_TURNS = 60
 KINDS = ("_id", "_ref", "username", "phone", "postcode", "email")
 
@@ -43,9 +45,9 @@ async def report_survival(folder: Path, settings: Settings, limit: int | None) -
     chance = random.Random(0)
     kept: Counter[str] = Counter()
     total: Counter[str] = Counter()
-    async with Replay(settings) as replay:
-        for language in ("en", "zh"):
-            chats = [c for s in load_all(folder, f"recall_{language}_*").values() for c in s]
+    async with Replay(settings, StoredEmbedder()) as replay:
+        for language, small_talk in SMALL_TALK.items():
+            chats = load(folder, small_talk)
             for name, conversations in load_all(folder, f"service_{language}_*").items():
                 for conversation in [c for c in conversations if identifiers(c)][:limit]:
                     chat = chance.choice(chats)["turns"]
@@ -63,9 +65,7 @@ async def report_survival(folder: Path, settings: Settings, limit: int | None) -
 
 def report_cost(folder: Path) -> None:
     print("\n| Set | Pins in 100 turns | µs a turn |\n|---|---|---|")
-    for name, conversations in (
-        load_all(folder, "recall_*") | load_all(folder, "service_*")
-    ).items():
+    for name, conversations in load_all(folder, *SMALL_TALK.values(), "service_*").items():
         pinned = turns = 0
         started = time.process_time()
         for conversation in conversations:

@@ -12,7 +12,8 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from devtools.datasets import Record, load_all
+from devtools.datasets import LOCOMO, SERVICE_TOOLS, Record, load, load_all
+from devtools.embeddings import StoredEmbedder
 from devtools.provider_rules import check_anthropic, check_openai
 from devtools.replaying import TOKENIZER, record_of, texts_of
 from pipeline.engine.replay import Replay
@@ -39,7 +40,7 @@ async def due(replay: Replay, conversation: Record) -> AsyncIterator[tuple[int, 
 
 
 async def report_validity(folder: Path, embedder: Embedder, count: Count) -> None:
-    conversations = [each for group in load_all(folder, "tools_*").values() for each in group]
+    conversations = [each for group in load_all(folder, *SERVICE_TOOLS).values() for each in group]
     print("| Format | Budget | Requests | Invalid | Over budget |\n|---|---|---|---|---|")
     for shape, budget in product(CHECKS, (500, 1000, 2000, 4000)):
         seen: Counter[str] = Counter()
@@ -57,7 +58,7 @@ async def report_validity(folder: Path, embedder: Embedder, count: Count) -> Non
 
 
 async def report_caching(folder: Path, embedder: Embedder, count: Count) -> None:
-    conversations = [each for group in load_all(folder, "recall_en_*").values() for each in group]
+    conversations = load(folder, LOCOMO)
     print("| Budget | Prefix hits | Cost a turn | Full history, uncached | Cached |")
     print("|---|---|---|---|---|")
     for budget in (2000, 4000):
@@ -102,7 +103,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("report", nargs="?", choices=reports)
     args = parser.parse_args()
-    embedder = Embedder(Settings().embedding_model, cache_size=200_000)
+    embedder = StoredEmbedder()
     for name in [args.report] if args.report else reports:
         asyncio.run(reports[name](args.folder, embedder, cache(token_counter(TOKENIZER))))
 

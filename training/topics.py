@@ -1,4 +1,4 @@
-"""Fits the weights of the topic model: `python -m training.topics FOLDER`. Needs scikit-learn.
+"""Fits the weights of the topic model: `python -m training.topics FOLDER`.
 
 It reads no `topic_*` set, so those stay unseen. It learns from:
 
