@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from devtools.datasets import LIFEBENCH, LOCOMO, Record, load
 from devtools.embeddings import StoredEmbedder
-from devtools.evidence import BUDGETS, CITES_CHATS, previewed, questions_of, shares_present
+from devtools.evidence import BUDGETS, previewed, questions_of, shares_present
 from devtools.replaying import TOKENIZER
 from pipeline.models.embedder import Embedder
 from pipeline.models.tokenizer import token_counter
@@ -57,8 +57,7 @@ def fit_folds(
     conversations: Sequence[Conversation], embedder: Embedder, count: TokenCounter
 ) -> Fits:
     examples = [
-        (fold, examples_of(record, embedder, count, any_turn_counts=name in CITES_CHATS))
-        for name, record, fold in conversations
+        (fold, examples_of(name, record, embedder, count)) for name, record, fold in conversations
     ]
     return Fits(
         fit([each for _, each in examples]),

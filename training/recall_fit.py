@@ -5,6 +5,7 @@ and their derivatives from differences, so no second copy of the formula can dri
 A fit starts at zero, is regularised towards zero, and draws no random number.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
@@ -14,12 +15,11 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from devtools.datasets import Record
-from devtools.evidence import answerable
+from devtools.evidence import CITES_CHATS, answerable
 from pipeline.models.embedder import Embedder
 from pipeline.models.enricher import as_bytes
 from pipeline.recall.index import Index
 from pipeline.recall.ranking import (
-    NO_SIGNALS,
     Clues,
     Question,
     RecallSignals,
@@ -38,18 +38,18 @@ Floats = NDArray[np.float64]
 
 _UNITS = np.eye(len(fields(Weights)))
 _STEP = 1e-4
-_RIDGE = 0.1
+_RIDGE = 1e-4
 
 
 @dataclass(frozen=True)
 class Examples:
     """One conversation's questions, each as its clues and the numbers of its evidence turns."""
 
+    set_name: str
     index: Index
     # Priors are linear in the weights. Column i has them when weight i is 1 and the others are 0.
     traits: Floats
     questions: list[tuple[Clues, list[int]]]
-    any_turn_counts: bool
 
     def index_with(self, weights: Floats) -> Index:
         return replace(self.index, weights=Weights(*weights), priors=self.traits @ weights)
@@ -72,7 +72,7 @@ def turns_of(conversation: Record, count: TokenCounter) -> list[Turn]:
 
 
 def examples_of(
-    conversation: Record, embedder: Embedder, count: TokenCounter, *, any_turn_counts: bool
+    set_name: str, conversation: Record, embedder: Embedder, count: TokenCounter
 ) -> Examples:
     """As if every turn had left the window."""
     turns = turns_of(conversation, count)
@@ -84,23 +84,31 @@ def examples_of(
     for asked in answerable(conversation):
         text = asked["question"]
         turn = Turn(id="", role="user", content=text, arrival=len(turns), sent=0, day=turns[-1].day)
-        close = closeness(embedder.embed([text])[0], vectors)
-        # The same weights serve when vectors are late or absent.
-        for signals in (RecallSignals(closeness=close), NO_SIGNALS):
-            if clues := find_clues(indexes[0], Question(turn), signals):
-                questions.append((clues, sorted({number_of[each] for each in asked["evidence"]})))
+        signals = RecallSignals(closeness=closeness(embedder.embed([text])[0], vectors))
+        if clues := find_clues(indexes[0], Question(turn), signals):
+            questions.append((clues, sorted({number_of[each] for each in asked["evidence"]})))
     traits = np.column_stack([index.priors for index in indexes])
-    return Examples(indexes[0], traits, questions, any_turn_counts)
+    return Examples(set_name, indexes[0], traits, questions)
 
 
 def fit(conversations: Sequence[Examples]) -> Weights:
+    """Each set counts equally, however many questions it has."""
+    sets = [each.set_name for each in conversations for _ in each.questions]
+    sizes = Counter(sets)
+    importance = [1 / sizes[name] for name in sets]
+
     @lru_cache(maxsize=1)
     def objective(*at: float) -> tuple[float, Floats, Floats]:
         weights = np.array(at)
         terms = [term for each in conversations for term in _losses(each, weights)]
-        terms.append((_RIDGE * weights @ weights / 2, _RIDGE * weights, _RIDGE * _UNITS))
-        loss, gradient, curvature = (np.mean(part, axis=0) for part in zip(*terms, strict=True))
-        return loss, gradient, curvature
+        loss, gradient, curvature = (
+            np.average(part, axis=0, weights=importance) for part in zip(*terms, strict=True)
+        )
+        return (
+            loss + _RIDGE * weights @ weights / 2,
+            gradient + _RIDGE * weights,
+            curvature + _RIDGE * _UNITS,
+        )
 
     found = minimize(
         lambda at: objective(*at)[:2],
@@ -126,7 +134,7 @@ def _losses(examples: Examples, weights: Floats) -> Iterator[tuple[float, Floats
         chances = np.exp(scores - scores.max())
         chances /= chances.sum()
         hits = chances[evidence]
-        if examples.any_turn_counts:
+        if examples.set_name in CITES_CHATS:
             loss, shares = -np.log(hits.sum()), hits / hits.sum()
         else:
             loss, shares = -np.log(hits).mean(), np.full(len(hits), 1 / len(hits))

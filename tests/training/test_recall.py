@@ -32,7 +32,7 @@ def conversation(name, answer_at):
 @pytest.mark.parametrize("answer_at", [0, 1, 2])
 def test_the_fit_finds_where_the_answers_lie(embedder, answer_at):
     chat = conversation("c", answer_at)
-    fitted = fit([examples_of(chat, embedder, estimate_tokens, any_turn_counts=False)])
+    fitted = fit([examples_of(LOCOMO, chat, embedder, estimate_tokens)])
     by_distance = fitted.words * np.array([1, fitted.to_next, fitted.to_second_after])
     assert by_distance.argmax() == answer_at
 
@@ -40,7 +40,7 @@ def test_the_fit_finds_where_the_answers_lie(embedder, answer_at):
 def test_the_fit_sees_the_priors_that_the_ranker_would(embedder):
     chat = conversation("c", 1)
     turns = turns_of(chat, estimate_tokens)
-    examples = examples_of(chat, embedder, estimate_tokens, any_turn_counts=False)
+    examples = examples_of(LOCOMO, chat, embedder, estimate_tokens)
     expected = Index().extended(turns, len(turns), estimate_tokens).priors
     assert examples.index_with(np.array(astuple(WEIGHTS))).priors == pytest.approx(expected)
 
