@@ -17,7 +17,6 @@ from scipy.optimize import minimize
 from devtools.datasets import Record
 from devtools.evidence import CITES_CHATS, answerable
 from pipeline.models.embedder import Embedder
-from pipeline.models.enricher import as_bytes
 from pipeline.recall.index import Index
 from pipeline.recall.ranking import (
     Clues,
@@ -27,7 +26,7 @@ from pipeline.recall.ranking import (
     find_clues,
     weigh,
 )
-from pipeline.recall.vectors import NO_VECTORS
+from pipeline.recall.vectors import NO_VECTORS, as_bytes
 from pipeline.recall.weights import Weights
 from pipeline.session.background import EMBEDDED_CHARACTERS
 from pipeline.text.tokens import TokenCounter
