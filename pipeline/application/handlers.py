@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
+from pipeline.application.records import session_of
 from pipeline.errors import InvalidRecord, TurnstreamError, UnavailableError
+from pipeline.records.keys import in_words
 from pipeline.records.outbound import Context
 from pipeline.retry import RetryPolicy, is_retryable_status, retry
 
@@ -45,7 +47,7 @@ async def call_handler(
     `pause` stands in for the sleep before a retry. It returns the context to retry with, or raises
     to call the retry off.
     """
-    turn = f"turn {context['reply_to']!r} of session {context['session_id']!r}"
+    turn = f"turn {context['reply_to']!r} of session {in_words(session_of(context))}"
 
     async def attempt() -> object:
         try:

@@ -4,14 +4,33 @@ import hashlib
 import json
 import uuid
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from pipeline.decoding import decode
 from pipeline.errors import InvalidRecord
-from pipeline.records.events import Configure, EraseUser, Event, NewTurn
+from pipeline.records.events import Configure, EraseUser, Event, NewTurn, Rewind
+from pipeline.records.keys import join_key, split_key
+from pipeline.records.outbound import Context
 from pipeline.records.parsing import decode_json
+
+
+class Question(NamedTuple):
+    """What a responder answers once. `session_id` is a key."""
+
+    session_id: str
+    reply_to: str
+    rewinds: int
+
+
+def session_of(context: Context) -> str:
+    # A context that an earlier release published has no such field.
+    return join_key(context.get("tenant_id"), context["session_id"])
+
+
+def question_in(context: Context) -> Question:
+    return Question(session_of(context), context["reply_to"] or "", context.get("rewinds", 0))
 
 
 def as_builtins(value: Any) -> Any:
@@ -27,19 +46,22 @@ _encode = msgspec.json.Encoder(enc_hook=as_builtins).encode
 
 
 def checked(record: Mapping[str, Any]) -> tuple[Event | EraseUser, bytes]:
-    """A turn with no id gets one, so that sending it again after a failure cannot double it."""
+    """A turn or a rewind with no id gets one, so that sending it again cannot double it."""
     value = _encoded(record)
     event = decode(value)
     if isinstance(event, NewTurn | Configure) and event.turn_id is None and "role" in record:
         value = _encoded({**record, "turn_id": uuid.uuid4().hex})
         event = decode(value)
+    elif isinstance(event, Rewind) and event.rewind_id is None:
+        value = _encoded({**record, "rewind_id": uuid.uuid4().hex})
+        event = decode(value)
     return event, value
 
 
-def checked_turn(turn: Mapping[str, Any]) -> tuple[NewTurn | Configure, bytes]:
+def checked_turn(turn: Mapping[str, Any]) -> tuple[NewTurn | Configure | Rewind, bytes]:
     event, value = checked(turn)
-    if not isinstance(event, NewTurn | Configure) or event.turn_id is None:
-        raise InvalidRecord("only a turn can be waited for", "type")
+    if not isinstance(event, NewTurn | Configure | Rewind) or event.turn_id is None:
+        raise InvalidRecord("only a turn or a rewind can be waited for", "type")
     return event, value
 
 
@@ -61,15 +83,23 @@ def _encoded(record: Mapping[str, Any]) -> bytes:
         raise InvalidRecord(str(error)) from None
 
 
-def answer_records(answer: object, session_id: str, reply_to: str) -> list[dict[str, Any]]:
-    """The ids depend on the answered turn alone, so the pipeline drops a second answer to it."""
+def answer_records(
+    answer: object, session_id: str, reply_to: str, rewinds: int = 0
+) -> list[dict[str, Any]]:
+    """The ids depend on the question alone, so the pipeline drops a second answer to it."""
     if answer is None:
         return []
-    stem = hashlib.sha256(reply_to.encode()).hexdigest()[:20]
+    stem = hashlib.sha256(reply_to.encode()).hexdigest()[:20] + (f".{rewinds}" if rewinds else "")
+    tenant, name = split_key(session_id)
+    question = {
+        "tenant_id": tenant or None,
+        "session_id": name,
+        "reply_to": reply_to,
+        "rewinds": rewinds,
+    }
     parts = answer if isinstance(answer, list | tuple) else [answer]
     return [
-        _message(part)
-        | {"session_id": session_id, "reply_to": reply_to, "turn_id": f"reply-{stem}-{number}"}
+        _message(part) | question | {"turn_id": f"reply-{stem}-{number}"}
         for number, part in enumerate(parts, 1)
     ]
 

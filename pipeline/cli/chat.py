@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from pipeline.application.records import answer_records
+from pipeline.application.records import answer_records, question_in
 from pipeline.cli.context_text import headline, transcript
 from pipeline.cli.options import with_settings
 from pipeline.cli.wording import harmless
@@ -117,5 +117,5 @@ class _Chat:
         except anthropic.APIError as error:
             click.echo(f"Claude did not answer: {harmless(error.message)}", err=True)
             return
-        for record in answer_records(response, self._session, context["reply_to"]):
+        for record in answer_records(response, *question_in(context)):
             await self._client.send(record)

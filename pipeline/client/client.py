@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
-from pipeline.application.records import answer_records, checked, checked_turn
+from pipeline.application.records import answer_records, checked, checked_turn, question_in
 from pipeline.client.connection import TurnWriter, key_of, writing
 from pipeline.client.responder import Reply, Responder
 from pipeline.client.waiting import Waiters
 from pipeline.kafka.producer import Outgoing
 from pipeline.kafka.reader import following, require_topics
 from pipeline.kafka.topics import Topics
+from pipeline.records.events import Rewind
 from pipeline.records.outbound import Context
 from pipeline.settings import Settings
 from pipeline.settings.loading import load_settings
@@ -51,16 +52,17 @@ class Client:
         await self._writer.write([self._prepare(record)])
 
     async def send_and_wait(self, turn: Mapping[str, Any], *, timeout_s: float = 30) -> Context:
-        """Send a turn, and return the first context that includes it.
+        """Send a turn or a rewind, and return the first context that includes it.
 
         Raises `InvalidRecord` if the pipeline refuses it, and `TimeoutError` after `timeout_s`.
         """
         event, value = checked_turn(turn)
-        assert event.turn_id
-        record = self._writer.prepare(event.session_id, value)
+        listed_as = event.rewind_id if isinstance(event, Rewind) else event.turn_id
+        assert listed_as
+        record = self._writer.prepare(key_of(event), value)
         async with asyncio.timeout(timeout_s):
             watching = await self._watch()
-            with self._waiters.expect(event.session_id, event.turn_id, value) as waiter:
+            with self._waiters.expect(event.session_id, listed_as, value) as waiter:
                 await self._writer.write([record])
                 ends: list[asyncio.Future[Any]] = [waiter.outcome, watching]
                 while not any(end.done() for end in ends):
@@ -100,7 +102,7 @@ class Client:
         return self._writer.prepare(key_of(event), value)
 
     def _replies(self, context: Context, answer: object) -> list[Reply]:
-        records = answer_records(answer, context["session_id"], context["reply_to"] or "")
+        records = answer_records(answer, *question_in(context))
         return [Reply(record["turn_id"], self._prepare(record)) for record in records]
 
     @property

@@ -9,13 +9,16 @@ from pipeline.kafka.reader import require_topics
 from pipeline.kafka.topics import Topics
 from pipeline.records import limits
 from pipeline.records.events import EraseUser, Event
+from pipeline.records.keys import split_key
 from pipeline.settings import Settings
 
 _KAFKA_FRAMING_BYTES = 128
 
 
 def key_of(event: Event | EraseUser) -> str:
-    return event.user_id if isinstance(event, EraseUser) else event.session_id
+    """The Kafka key, which is the id without its tenant, as any other producer writes it."""
+    tenant, name = split_key(event.user_id if isinstance(event, EraseUser) else event.session_id)
+    return name or tenant
 
 
 class TurnWriter:

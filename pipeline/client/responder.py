@@ -18,12 +18,15 @@ import msgspec
 from cachetools import LRUCache
 
 from pipeline.application.handlers import Handler, Superseded, call_handler, until
+from pipeline.application.records import session_of
 from pipeline.client.connection import TurnWriter
 from pipeline.client.context import turn_ids_of
 from pipeline.errors import StoreError
 from pipeline.kafka.producer import Outgoing
 from pipeline.kafka.reader import GroupReader, Record
 from pipeline.kafka.topics import Topics
+from pipeline.records.events import Asked
+from pipeline.records.keys import in_words
 from pipeline.records.outbound import Context
 from pipeline.settings import Settings
 from pipeline.tasks import task_group
@@ -46,6 +49,11 @@ class _Head(msgspec.Struct):
     session_id: str
     version: int
     reply_to: str | None
+    rewinds: int = 0
+
+    @property
+    def asked(self) -> Asked | None:
+        return None if self.reply_to is None else Asked(self.reply_to, self.rewinds)
 
 
 class _Due(NamedTuple):
@@ -56,8 +64,8 @@ class _Due(NamedTuple):
 @dataclass(eq=False, slots=True)
 class _Session:
     version: int = -1
-    reply_to: str | None = None
-    answered: str | None = None
+    asked: Asked | None = None
+    answered: Asked | None = None
     # The newest context, held only while it awaits an answer.
     due: _Due | None = None
     # The turn ids that contexts have listed since the handler was called.
@@ -153,8 +161,8 @@ class Responder:
         session = partition.active.get(key) or partition.settled.pop(key, None) or _Session()
         partition.active[key] = session
         if head.version > session.version:
-            session.version, session.reply_to = head.version, head.reply_to
-            awaits_answer = head.reply_to not in (None, session.answered)
+            session.version, session.asked = head.version, head.asked
+            awaits_answer = session.asked not in (None, session.answered)
             session.due = _Due(record.offset, value) if awaits_answer else None
         if session.updated:
             session.seen.update(turn_ids_of(record))
@@ -213,19 +221,19 @@ class Responder:
         async def pause(seconds: float) -> Context:
             """A session that waits for a retry holds nobody up."""
             await slot.aclose()
-            await until(updated, lambda: session.reply_to != reply_to, seconds)
+            await until(updated, lambda: session.asked != asked, seconds)
             newest = await take_slot()
-            if session.reply_to != reply_to:
+            if session.asked != asked:
                 raise Superseded
             return newest
 
         async with slot:
             context = await take_slot()
-            reply_to, read = session.reply_to, partial(self._read, context)
+            asked, read = session.asked, partial(self._read, context)
             replies = await call_handler(self._handler, context, read, self._give_up_s, pause=pause)
             sent = await self._send(context, replies)
-        session.answered = reply_to
-        if session.reply_to == reply_to:
+        session.answered = asked
+        if session.asked == asked:
             session.due = None
         return sent
 
@@ -234,8 +242,8 @@ class Responder:
         try:
             await self._writer.write([reply.record for reply in replies])
         except StoreError as error:
-            turn = context["reply_to"], context["session_id"]
-            logger.error("Gave up answering turn %r of session %r: %s", *turn, error)
+            turn = context["reply_to"], in_words(session_of(context))
+            logger.error("Gave up answering turn %r of session %s: %s", *turn, error)
             return None
         return replies[-1].turn_id if replies else None
 

@@ -11,6 +11,7 @@ from pipeline.client.context import turn_ids_of
 from pipeline.errors import InvalidRecord
 from pipeline.kafka.reader import Reader, Record
 from pipeline.kafka.topics import Topics
+from pipeline.records.keys import join_key
 from pipeline.records.outbound import Context, DeadLetter
 
 
@@ -57,6 +58,7 @@ class Waiters:
                 waiter.outcome.set_result(msgspec.json.decode(record.value))
 
     def _take_refusal(self, letter: DeadLetter) -> None:
-        for waiter in self._of_session.get(letter.session_id.encode(), ()):
+        key = join_key(letter.tenant_id, letter.session_id).encode()
+        for waiter in self._of_session.get(key, ()):
             if not waiter.outcome.done() and waiter.record == letter.original:
                 waiter.outcome.set_exception(InvalidRecord(letter.reason, letter.field))

@@ -10,6 +10,7 @@ from pipeline.context.messages import to_messages
 from pipeline.providers import anthropic, openai
 from pipeline.recall.block import Recall, recall
 from pipeline.recall.ranking import NO_SIGNALS, RecallSignals
+from pipeline.records.keys import bare_id, split_key
 from pipeline.records.limits import CONTEXT_BYTES
 from pipeline.records.outbound import Context, DegradedReason, Pinned
 from pipeline.session.calibration import Calibration
@@ -85,10 +86,12 @@ def _build(
         left = token_budget - used
         recalled = recall(session.turns, index_of(session), question, signals, left, count)
     messages = to_messages(notes.blocks, turns)
+    tenant, session_id = split_key(session.id)
     context = Context(
         schema=1,
-        session_id=session.id,
-        user_id=head.user_id,
+        tenant_id=tenant or None,
+        session_id=session_id,
+        user_id=head.user_id and bare_id(head.user_id),
         version=head.version,
         last_turn_id=head.last_turn_id,
         reply_to=awaited.id if awaited else None,
@@ -101,6 +104,8 @@ def _build(
         recalled=list(recalled.turn_ids),
         degraded=[*_degraded_reasons(session, awaited), *missed],
     )
+    if awaited and awaited.id in head.rewinds:
+        context["rewinds"] = head.rewinds[awaited.id]
     return Built(context, _encode(context), turns, notes, recalled.tokens)
 
 

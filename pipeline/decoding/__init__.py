@@ -1,5 +1,5 @@
 """Turns the bytes of a record into an event, or says which field is wrong and why."""
 
-from pipeline.decoding.records import claimed_ids, decode
+from pipeline.decoding.records import claimed_ids, claimed_tenant, decode
 
-__all__ = ["claimed_ids", "decode"]
+__all__ = ["claimed_ids", "claimed_tenant", "decode"]

@@ -7,6 +7,7 @@ import msgspec
 
 from pipeline.errors import InvalidRecord
 from pipeline.records import inbound, limits
+from pipeline.records.keys import SEPARATOR
 from pipeline.records.timestamps import read_timestamp
 
 _Shape = TypeVar("_Shape")
@@ -39,8 +40,23 @@ def required_id(value: str | int | None, field: str) -> str:
     return text
 
 
+def tenant_of(value: object) -> str:
+    """Empty for none."""
+    if value is None:
+        return ""
+    tenant = optional_id(convert({"tenant_id": value}, inbound.Record).tenant_id, "tenant_id") or ""
+    if SEPARATOR in tenant:
+        raise InvalidRecord("must not hold the character U+001F", "tenant_id")
+    return tenant
+
+
 def envelope(
-    record: inbound.TurnRecord | inbound.ReviseRecord | inbound.ConfigureRecord | inbound.EndRecord,
+    record: inbound.TurnRecord
+    | inbound.ReviseRecord
+    | inbound.RewindRecord
+    | inbound.IdentifyRecord
+    | inbound.ConfigureRecord
+    | inbound.EndRecord,
 ) -> dict[str, Any]:
     return {
         "session_id": required_id(record.session_id, "session_id"),

@@ -1,17 +1,36 @@
 """Tells a record's type, and reads those that are not turns."""
 
-from pipeline.decoding.fields import convert, envelope, optional_id, required_id
+import re
+from typing import Any
+
+from pipeline.decoding.fields import convert, envelope, optional_id, required_id, tenant_of
 from pipeline.decoding.turns import read_turn, system_prompt
 from pipeline.errors import InvalidRecord
 from pipeline.providers.reading import read_body
 from pipeline.records import events, inbound, limits
+from pipeline.records.content import Content
+from pipeline.records.keys import join_key
 from pipeline.records.parsing import parse_json
 
+_TENANT_IN_BROKEN_JSON = re.compile(rb'"tenant_id"\s*:\s*(?:"([^"\\]*)"|(\d+))')
 
-def decode(value: bytes | None) -> events.Event | events.EraseUser:
+
+def decode(value: bytes | None, tenant: str | None = None) -> events.Event | events.EraseUser:
+    """`tenant` overrides the record's own, for one that has been given to its session already."""
     fields = parse_json(value)
     if not isinstance(fields, dict):
         raise InvalidRecord("expected a JSON object")
+    named = fields.pop("tenant_id", None)
+    tenant = tenant_of(named) if tenant is None else tenant
+    event = _read(fields, tenant)
+    if isinstance(event, events.EraseUser):
+        return events.EraseUser(join_key(tenant, event.user_id))
+    event.session_id = join_key(tenant, event.session_id)
+    event.user_id = event.user_id and join_key(tenant, event.user_id)
+    return event
+
+
+def _read(fields: dict[str, Any], tenant: str) -> events.Event | events.EraseUser:
     for key in ("type", "strategy", "format"):
         if isinstance(fields.get(key), str):
             fields[key] = fields[key].strip().lower()
@@ -19,16 +38,22 @@ def decode(value: bytes | None) -> events.Event | events.EraseUser:
         fields["type"] = "turn"
     match fields["type"]:
         case "turn" | "message" | "preview":
-            return read_turn(fields)
+            return _with_question(read_turn(fields), fields)
         case "revise":
             return _read_revision(convert(fields, inbound.ReviseRecord))
+        case "rewind":
+            return _read_rewind(convert(fields, inbound.RewindRecord))
+        case "identify":
+            record = convert(fields, inbound.IdentifyRecord)
+            required_id(record.user_id, "user_id")
+            return events.Identify(**envelope(record))
         case "configure":
             return _read_configuration(convert(fields, inbound.ConfigureRecord))
         case "end":
             return events.End(**envelope(convert(fields, inbound.EndRecord)))
         case "erase":
-            return _read_erasure(convert(fields, inbound.EraseRecord))
-    raise InvalidRecord("expected turn, revise, configure, end or erase", "type")
+            return _read_erasure(convert(fields, inbound.EraseRecord), tenant)
+    raise InvalidRecord("expected turn, revise, rewind, identify, configure, end or erase", "type")
 
 
 def claimed_ids(value: bytes | None) -> tuple[str, str]:
@@ -46,6 +71,28 @@ def claimed_ids(value: bytes | None) -> tuple[str, str]:
     return session_id, user_id
 
 
+def claimed_tenant(value: bytes | None) -> str:
+    """Likewise its tenant, which the Kafka key cannot supply if the JSON is broken."""
+    try:
+        fields = parse_json(value)
+    except InvalidRecord:
+        found = _TENANT_IN_BROKEN_JSON.search(value or b"")
+        fields = found and {"tenant_id": (found[1] or found[2] or b"").decode(errors="replace")}
+    try:
+        return tenant_of(fields.get("tenant_id")) if isinstance(fields, dict) else ""
+    except InvalidRecord:
+        return ""
+
+
+def _with_question(event: events.Event, fields: dict[str, Any]) -> events.Event:
+    """Any part of an answer may name it, a tool's result too."""
+    if isinstance(event, events.NewTurn) and fields.get("rewinds") is not None:
+        answer = convert(fields, inbound.Answer)
+        if reply_to := optional_id(answer.reply_to, "reply_to"):
+            event.answers = events.Asked(reply_to, answer.rewinds or 0)
+    return event
+
+
 def _read_configuration(record: inbound.ConfigureRecord) -> events.Configure:
     system = None if record.system is None else system_prompt(record.system, "system")
     overrides = events.Overrides(system, record.budget, record.strategy, record.format)
@@ -53,16 +100,38 @@ def _read_configuration(record: inbound.ConfigureRecord) -> events.Configure:
 
 
 def _read_revision(record: inbound.ReviseRecord) -> events.Revise:
-    body = read_body(record.content)
     return events.Revise(
         **envelope(record),
         turn_id=required_id(record.turn_id, "turn_id"),
-        content=body.content or (body.results[0].content if body.results else ""),
+        content=_replacement(record.content),
         interrupted=bool(record.interrupted),
     )
 
 
-def _read_erasure(record: inbound.EraseRecord) -> events.Erase | events.EraseUser:
+def _read_rewind(record: inbound.RewindRecord) -> events.Rewind:
+    content = None if record.content is None else _replacement(record.content)
+    if isinstance(content, str) and not content.strip():
+        raise InvalidRecord("is empty: leave it out to keep the turn as it is", "content")
+    return events.Rewind(
+        **envelope(record),
+        turn_id=required_id(record.turn_id, "turn_id"),
+        content=content,
+        rewind_id=optional_id(record.rewind_id, "rewind_id"),
+    )
+
+
+def _replacement(content: object) -> Content:
+    body = read_body(content)
+    return body.content or (body.results[0].content if body.results else "")
+
+
+def _read_erasure(record: inbound.EraseRecord, tenant: str) -> events.Erase | events.EraseUser:
+    if record.session_id is None and record.user_id is None:
+        if record.all:
+            required_id(tenant, "tenant_id")
+            return events.EraseUser("")
+        if tenant:
+            raise InvalidRecord('is required, or "all": true for the whole tenant', "session_id")
     user_id = optional_id(record.user_id, "user_id")
     # A blank session id is a mistake, and must not widen to all of the user.
     if record.session_id is None and user_id:

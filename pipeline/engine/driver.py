@@ -23,6 +23,7 @@ from pipeline.errors import InvalidRecord
 from pipeline.memory.contributions import UserHistory, ended_after
 from pipeline.records.events import Erase, EraseUser, Event, NewTurn, Origin
 from pipeline.records.internal import Forget
+from pipeline.records.keys import is_tenant_key
 from pipeline.records.outbound import Context
 from pipeline.records.timestamps import DAY_S
 from pipeline.retry import RetryPolicy, retry
@@ -172,6 +173,10 @@ class Driver:
         return outcome
 
     async def _erase_user(self, user_id: str) -> None:
+        if is_tenant_key(user_id):
+            for session_id in await self._store.sessions_of_tenant(user_id):
+                await self._erase(Erase(session_id=session_id))
+            return
         for session_id in await self._store.sessions_of(user_id):
             with suppress(InvalidRecord):  # The id has since passed to another user.
                 await self._erase(Erase(session_id=session_id, user_id=user_id))

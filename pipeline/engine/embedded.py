@@ -8,11 +8,13 @@ from typing import Any, Self
 
 from pipeline.application.handlers import Handler
 from pipeline.application.records import checked, checked_preview, checked_turn
+from pipeline.decoding.fields import tenant_of
 from pipeline.engine.preview import erased_session
 from pipeline.engine.runtime import Runtime, running
 from pipeline.errors import InvalidRecord
 from pipeline.memory.listing import UserMemory, list_memory
 from pipeline.records.events import EraseUser, Event, NewTurn
+from pipeline.records.keys import join_key
 from pipeline.records.outbound import Context
 from pipeline.settings import Settings
 from pipeline.settings.loading import load_settings
@@ -50,7 +52,7 @@ class Engine:
         await self._runtime.take(_unless_preview(checked(record)[0]))
 
     async def send_and_wait(self, turn: Mapping[str, Any], *, timeout_s: float = 30) -> Context:
-        """Apply a turn, and return the first context that includes it.
+        """Apply a turn or a rewind, and return the first context that includes it.
 
         Raises `InvalidRecord` if it is refused, and `TimeoutError` after `timeout_s`.
         """
@@ -76,13 +78,16 @@ class Engine:
         """The context that a turn would get. It changes nothing, and `role` defaults to `user`."""
         return await self._runtime.driver.preview(checked_preview(turn))
 
-    async def context(self, session_id: str | int) -> Context | None:
+    async def context(
+        self, session_id: str | int, tenant_id: str | int | None = None
+    ) -> Context | None:
         """A session's current context, or None if there is no such session."""
-        return await self._runtime.driver.current(str(session_id))
+        return await self._runtime.driver.current(join_key(tenant_of(tenant_id), str(session_id)))
 
-    async def memory(self, user_id: str | int) -> UserMemory:
+    async def memory(self, user_id: str | int, tenant_id: str | int | None = None) -> UserMemory:
         """What the user's next session would start with."""
-        return list_memory(await self._runtime.driver.history(str(user_id), time.time()))
+        user = join_key(tenant_of(tenant_id), str(user_id))
+        return list_memory(await self._runtime.driver.history(user, time.time()))
 
     async def drain(self) -> None:
         """Wait for the summaries, vectors and memory that this Engine is working on."""

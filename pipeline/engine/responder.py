@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 
 from pipeline.application.handlers import Handler, Superseded, call_handler, until
-from pipeline.application.records import answer_records, checked
+from pipeline.application.records import Question, answer_records, checked, question_in
 from pipeline.errors import for_log
 from pipeline.records.events import EraseUser, Event
+from pipeline.records.keys import in_words
 from pipeline.records.outbound import Context
 
 logger = logging.getLogger(__name__)
@@ -26,8 +27,8 @@ class _Serving:
     task: asyncio.Task[None] | None = None
 
     @property
-    def reply_to(self) -> str | None:
-        return self.due["reply_to"] if self.due else None
+    def question(self) -> Question | None:
+        return question_in(self.due) if self.due else None
 
 
 class Responder:
@@ -42,11 +43,12 @@ class Responder:
         self._handler, self._take, self._tasks, self._give_up_s = handler, take, tasks, give_up_s
         self._slots = asyncio.Semaphore(concurrency)
         self._serving: dict[str, _Serving] = {}
-        self._answered: LRUCache[str, str | None] = LRUCache(_ANSWERS_REMEMBERED)
+        self._answered: LRUCache[str, Question] = LRUCache(_ANSWERS_REMEMBERED)
 
     def notice(self, context: Context) -> None:
-        session_id = context["session_id"]
-        is_due = context["reply_to"] not in (None, self._answered.get(session_id))
+        question = question_in(context)
+        session_id = question.session_id
+        is_due = bool(question.reply_to) and question != self._answered.get(session_id)
         if session := self._serving.get(session_id):
             session.due = context if is_due else None
             session.updated.set()
@@ -60,36 +62,38 @@ class Responder:
             session.task.cancel()
 
     async def _serve(self, session_id: str, session: _Serving) -> None:
-        while session.reply_to:
+        while question := session.question:
             with suppress(Superseded):
-                await self._answer(session_id, session, session.reply_to)
+                await self._answer(session_id, session, question)
         del self._serving[session_id]
 
-    async def _answer(self, session_id: str, session: _Serving, reply_to: str) -> None:
+    async def _answer(self, session_id: str, session: _Serving, question: Question) -> None:
         slot = AsyncExitStack()
 
         async def take_slot() -> Context:
             await slot.enter_async_context(self._slots)
-            if session.due is None or session.reply_to != reply_to:
+            if session.due is None or session.question != question:
                 raise Superseded
             return session.due
 
         async def pause(seconds: float) -> Context:
             await slot.aclose()
-            await until(session.updated, lambda: session.reply_to != reply_to, seconds)
+            await until(session.updated, lambda: session.question != question, seconds)
             return await take_slot()
 
         def read(answer: object) -> list[Event | EraseUser]:
-            return [checked(each)[0] for each in answer_records(answer, session_id, reply_to)]
+            return [checked(each)[0] for each in answer_records(answer, *question)]
 
         async with slot:
             context = await take_slot()
             events = await call_handler(self._handler, context, read, self._give_up_s, pause=pause)
-        self._answered[session_id] = reply_to
-        if session.reply_to == reply_to:
+        self._answered[session_id] = question
+        if session.question == question:
             session.due = None
         try:
             for event in events:
                 await self._take(event)
         except Exception as error:
-            logger.error("The answer in session %r failed with %s", session_id, for_log(error))
+            logger.error(
+                "The answer in session %s failed with %s", in_words(session_id), for_log(error)
+            )

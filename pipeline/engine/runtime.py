@@ -23,6 +23,7 @@ from pipeline.models.embedder import describe_recall, embedder_for
 from pipeline.models.enricher import Enricher
 from pipeline.records.events import EraseUser, Event
 from pipeline.records.jobs import Job
+from pipeline.records.keys import in_words
 from pipeline.records.timestamps import DAY_S
 from pipeline.session.config import EngineConfig
 from pipeline.session.placement import due
@@ -79,7 +80,7 @@ class Runtime:
         if outcome.write and (outcome.write.wake_at or math.inf) < self._next_wake:
             self._timers_changed.set()
         for reason in outcome.changes.dropped_speech:
-            logger.info("Dropped speech in session %r: %s.", session_id, reason)
+            logger.info("Dropped speech in session %s: %s.", in_words(session_id), reason)
         if self._responder and outcome.tombstone:
             self._responder.forget(session_id)
         if self._responder and outcome.published:

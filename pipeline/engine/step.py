@@ -21,6 +21,7 @@ from pipeline.recall.ranking import NO_SIGNALS, RecallSignals
 from pipeline.recall.vectors import as_bytes
 from pipeline.records.internal import EraseForUser, Forget, Republish
 from pipeline.records.jobs import Job, MemoryResult, SummaryResult, VectorResult
+from pipeline.records.keys import tenant_key
 from pipeline.records.outbound import DegradedReason
 from pipeline.session import machine
 from pipeline.session.background import keep_vectors, request_jobs
@@ -32,7 +33,8 @@ class BatchContext(NamedTuple):
     """What the driver knows and the session does not."""
 
     now: float
-    # Of the users whom a record names, where its session has not met them yet.
+    # Of the users whom a record names, where its session has not met them yet. A guest's
+    # is that of its tenant, which says only when the tenant was erased.
     users: Mapping[str, UserHistory]
     # Whether one more context may wait for the recall models. A yes uses up one of their places.
     may_wait: Callable[[], bool]
@@ -111,7 +113,8 @@ def _apply(
     session = cached.session
     match given:
         case InboundRecord(event, origin):
-            user = batch.users.get(event.user_id or session.head.user_id or "", machine.NO_HISTORY)
+            owner = event.user_id or session.head.user_id or tenant_key(session.id)
+            user = batch.users.get(owner, machine.NO_HISTORY)
             try:
                 machine.apply(session, event, origin, batch.now, user)
             except InvalidRecord as error:
@@ -121,8 +124,7 @@ def _apply(
         case SummaryResult() | VectorResult() | MemoryResult():
             machine.take_result(session, given)
         case EraseForUser():
-            if session.head.user_id == given.user_id and (session.head.started or 0) <= given.until:
-                machine.erase(session, given.until)
+            machine.erase_for(session, given.user_id, given.until)
         case Forget():
             machine.forget(session, given.source)
         case Republish():

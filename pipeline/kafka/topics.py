@@ -13,6 +13,7 @@ from aiokafka.partitioner import murmur2
 
 from pipeline.errors import SetupError
 from pipeline.kafka.connection import connection_options, kafka_retrier
+from pipeline.records.keys import bare_id
 from pipeline.settings import Settings
 
 MAX_RECORD_BYTES = 8 * 2**20
@@ -50,8 +51,13 @@ def key_partition(key: bytes, partitions: int) -> int:
     return _hash(key) % partitions
 
 
+def home_key(session_id: str) -> bytes:
+    """The Kafka key that reaches a session's home. Producers leave the tenant out of theirs."""
+    return bare_id(session_id).encode()
+
+
 def home_partition(session_id: str, partitions: int) -> int:
-    return _hash(session_id.encode()) % partitions
+    return _hash(home_key(session_id)) % partitions
 
 
 @lru_cache(maxsize=2**15)

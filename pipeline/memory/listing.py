@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import TypedDict
 
 from pipeline.memory.contributions import UserHistory, current_entries, fingerprint
+from pipeline.records.keys import bare_id
 
 
 class Fact(TypedDict):
@@ -33,7 +34,7 @@ def list_memory(history: UserHistory) -> UserMemory:
             id=fingerprint(text),
             text=text,
             since=_iso(each.ended),
-            session_id=each.session_id,
+            session_id=bare_id(each.session_id),
             replaced_by=None,
         )
         for each in current_entries(history).values()
@@ -41,7 +42,7 @@ def list_memory(history: UserHistory) -> UserMemory:
     ]
     sessions = [
         PastSession(
-            id=each.session_id,
+            id=bare_id(each.session_id),
             started=_iso(each.started),
             ended=_iso(each.ended),
             summary=each.memory.summary,

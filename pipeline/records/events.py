@@ -1,4 +1,7 @@
-"""The records of `chat.turns` once they are read: valid, and in one spelling."""
+"""The records of `chat.turns` once they are read: valid, and in one spelling.
+
+Each `session_id` and `user_id` is a key, which holds the tenant too.
+"""
 
 from typing import Literal
 
@@ -34,6 +37,13 @@ class Overrides(Struct, omit_defaults=True):
     format: Format | None = None
 
 
+class Asked(Struct, frozen=True):
+    """A turn that awaited a reply, and the `rewinds` of the context that asked for it."""
+
+    turn_id: str
+    rewinds: int
+
+
 class SessionEvent(Struct, kw_only=True):
     session_id: str
     user_id: str | None = None
@@ -54,12 +64,23 @@ class NewTurn(SessionEvent, kw_only=True):
     metadata: dict[str, str] | None = None
     voice: Voice | None = None
     preview: bool = False
+    answers: Asked | None = None
 
 
 class Revise(SessionEvent, kw_only=True):
     turn_id: str
     content: Content
     interrupted: bool = False
+
+
+class Rewind(SessionEvent, kw_only=True):
+    turn_id: str
+    content: Content | None = None
+    rewind_id: str | None = None
+
+
+class Identify(SessionEvent, kw_only=True):
+    pass
 
 
 class Configure(SessionEvent, kw_only=True):
@@ -76,7 +97,9 @@ class Erase(SessionEvent, kw_only=True):
 
 
 class EraseUser(Struct):
+    """With the key of a whole tenant, it erases every session of that tenant."""
+
     user_id: str
 
 
-Event = NewTurn | Revise | Configure | End | Erase
+Event = NewTurn | Revise | Rewind | Identify | Configure | End | Erase

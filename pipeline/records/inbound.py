@@ -51,7 +51,20 @@ class ReportedUsage(Struct):
     prompt_tokens_details: PromptDetails | None = None
 
 
-class TurnRecord(Struct):
+class Record(Struct, kw_only=True):
+    """What a record of any type may carry."""
+
+    tenant_id: Id | None = None
+
+
+class Answer(Record, kw_only=True):
+    """What an answer copies from the context that asked for it."""
+
+    reply_to: Id | None = None
+    rewinds: Annotated[int, Meta(ge=0)] | None = None
+
+
+class TurnRecord(Answer):
     """An Anthropic or OpenAI message, with the session that it belongs to."""
 
     session_id: Id
@@ -62,7 +75,6 @@ class TurnRecord(Struct):
     user_id: Id | None = None
     ts: float | Name | None = None
     name: Name | None = None
-    reply_to: Id | None = None
     tool_calls: Calls | None = None
     tool_call_id: Id | None = None
     function_call: dict[str, Any] | None = None
@@ -74,7 +86,7 @@ class TurnRecord(Struct):
     voice: Voice | None = None
 
 
-class ReviseRecord(Struct):
+class ReviseRecord(Record):
     """Replaces a turn's content. Empty content removes the turn."""
 
     type: Literal["revise"]
@@ -86,7 +98,28 @@ class ReviseRecord(Struct):
     ts: float | Name | None = None
 
 
-class ConfigureRecord(Struct):
+class RewindRecord(Record):
+    """Drops every turn after this one. With `content`, replaces it too."""
+
+    type: Literal["rewind"]
+    session_id: Id
+    turn_id: Id
+    content: str | Blocks | None = None
+    rewind_id: Id | None = None
+    user_id: Id | None = None
+    ts: float | Name | None = None
+
+
+class IdentifyRecord(Record):
+    """Gives a session, with its turns so far, to a user."""
+
+    type: Literal["identify"]
+    session_id: Id
+    user_id: Id
+    ts: float | Name | None = None
+
+
+class ConfigureRecord(Record):
     """Overrides the deployment's settings for one session."""
 
     type: Literal["configure"]
@@ -99,7 +132,7 @@ class ConfigureRecord(Struct):
     ts: float | Name | None = None
 
 
-class EndRecord(Struct):
+class EndRecord(Record):
     """Closes a session and updates its user's memory."""
 
     type: Literal["end"]
@@ -108,9 +141,10 @@ class EndRecord(Struct):
     ts: float | Name | None = None
 
 
-class EraseRecord(Struct):
-    """Removes a session or, with `user_id` alone, all of a user."""
+class EraseRecord(Record):
+    """Removes a session or, with `user_id` alone, all of a user. `all` removes a whole tenant."""
 
     type: Literal["erase"]
+    all: bool | None = None
     session_id: Id | None = None
     user_id: Id | None = None

@@ -27,6 +27,8 @@ class Restored(SessionMessage, tag="restored"):
 
 
 class EraseForUser(SessionMessage, tag="erase"):
+    """`user_id` may be the key of a whole tenant."""
+
     user_id: str
     until: float
 
@@ -84,6 +86,7 @@ class ContextRow(SessionRow, tag="context"):
     pinned: list[str]
     degraded: list[str]
     latency_ms: float | None
+    rewinds: int = 0
 
 
 class SummaryRow(SessionRow, tag="summary"):
@@ -120,6 +123,8 @@ class Erased(SessionRow, tag="erased"):
 
 
 class UserErased(Struct, tag="user_erased"):
+    """`user_id` may be the key of a whole tenant."""
+
     user_id: str
     until: float
 

@@ -20,6 +20,7 @@ class Context(TypedDict):
     """A whole snapshot of one session. Keep the one with the highest `version`."""
 
     schema: Literal[1]
+    tenant_id: str | None
     session_id: str
     user_id: str | None
     version: int
@@ -33,6 +34,7 @@ class Context(TypedDict):
     pinned: list[Pinned]
     recalled: list[str]
     degraded: list[DegradedReason]
+    rewinds: NotRequired[int]
     preview: NotRequired[Literal[True]]
 
 
@@ -46,6 +48,7 @@ class DeadLetter(Struct, kw_only=True):
     partition: int
     offset: int
     timestamp: float
+    tenant_id: str = ""
     session_id: str
     user_id: str
     key: bytes | None

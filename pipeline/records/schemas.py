@@ -13,6 +13,8 @@ _RECORDS = {
     "chat.turns": (
         inbound.TurnRecord,
         inbound.ReviseRecord,
+        inbound.RewindRecord,
+        inbound.IdentifyRecord,
         inbound.ConfigureRecord,
         inbound.EndRecord,
         inbound.EraseRecord,

@@ -8,7 +8,7 @@ from pipeline.session.annotation import annotate, turns_before
 from pipeline.session.state import Session
 
 
-def revise(session: Session, event: Revise) -> None:
+def revise(session: Session, event: Revise, *, newest: bool = False) -> None:
     position = session.positions[event.turn_id]
     old = session.at(position)
     content = event.content
@@ -23,7 +23,7 @@ def revise(session: Session, event: Revise) -> None:
         turn.results = (replace(old.results[0], content=content), *old.results[1:])
     else:
         turn.content = content
-    annotate(session, turn, turns_before(session, position), newest=False)
+    annotate(session, turn, turns_before(session, position), newest=newest)
     # A repeated revision must not cost the summary again.
     if turn != replace(old, cached_terms=turn.cached_terms):
         session.splice(position, 1, [turn])

@@ -10,9 +10,20 @@ from dataclasses import fields
 
 from pipeline.errors import InvalidRecord
 from pipeline.memory.contributions import UserHistory, current_entries
-from pipeline.records.events import Configure, End, Erase, Event, NewTurn, Origin, Revise
+from pipeline.records.events import (
+    Configure,
+    End,
+    Erase,
+    Event,
+    Identify,
+    NewTurn,
+    Origin,
+    Revise,
+    Rewind,
+)
 from pipeline.records.jobs import Memory, Result
-from pipeline.session import background
+from pipeline.records.keys import tenant_key
+from pipeline.session import background, rewinding
 from pipeline.session.adding import add_turn, configure
 from pipeline.session.compaction import compact, retire_oldest
 from pipeline.session.editing import revise
@@ -47,8 +58,10 @@ def check(session: Session, event: Event) -> None:
     owner = session.head.user_id
     if event.user_id and owner and event.user_id != owner:
         raise InvalidRecord("the session belongs to another user", "user_id")
+    if isinstance(event, Rewind) and rewinding.is_repeated(session.head, event):
+        return
     if (
-        isinstance(event, Revise)
+        isinstance(event, Revise | Rewind)
         and event.turn_id not in session.positions
         and not session.is_erased
     ):
@@ -123,6 +136,13 @@ def erase(session: Session, until: float) -> None:
     session.changes = Changes({"head"}, erased=True, erased_user=erased_user)
 
 
+def erase_for(session: Session, owner: str, until: float) -> None:
+    """`owner` is a user or a tenant. A session that began after `until` is a new one, and stays."""
+    head = session.head
+    if owner in (head.user_id, tenant_key(session.id)) and (head.started or 0) <= until:
+        erase(session, until)
+
+
 def forget(session: Session, source: str) -> None:
     """Drop what another session, now erased, gave to this one's memory."""
     if session.memory.pop(source, None):
@@ -146,12 +166,12 @@ def _belongs_to_the_erased(
     # Nor may an answer that was being written at the time bring the conversation back.
     if isinstance(event, NewTurn):
         return session.is_erased and bool(event.reply_to or event.body.results)
-    return session.is_erased and isinstance(event, Revise | End)
+    return session.is_erased and isinstance(event, Revise | Rewind | End)
 
 
 def _take_record(
     session: Session,
-    event: NewTurn | Revise | Configure | End,
+    event: NewTurn | Revise | Rewind | Identify | Configure | End,
     origin: Origin,
     now: float,
     user: UserHistory,
@@ -165,19 +185,27 @@ def _take_record(
         head.started = origin.timestamp
     head.ended, head.closed = max(head.ended, origin.timestamp), False
     head.tokenizer = session.config.tokenizer
+    if isinstance(event, Identify) and head.user_id is None:
+        # Saved again, the turns so far are archived as the user's.
+        session.changes.positions.update(range(head.base, head.count))
     if event.user_id and head.user_id is None:
         _meet_user(session, event.user_id, user)
     elif head.user_id and not head.count and user is not NO_HISTORY:
         _meet_user(session, head.user_id, user)
+    asks_again = False
     match event:
+        case NewTurn() if head.rewinds and rewinding.is_stale(session, event):
+            session.changes.turn_ids += filter(None, [event.turn_id])
         case NewTurn():
             add_turn(session, event, origin)
         case Revise():
             revise(session, event)
+        case Rewind():
+            asks_again = rewinding.rewind(session, event, origin.timestamp)
         case Configure():
             configure(session, event)
-    # Only a new turn reopens a session. A revision or a repeat may well follow its end.
-    if isinstance(event, End) or (was_closed and head.count <= held):
+    # Only a new turn or question reopens a session. A revision or a repeat may well follow its end.
+    if isinstance(event, End) or (was_closed and head.count <= held and not asks_again):
         _close(session)
     compact(session)
     head.seen_at, head.skew = now, now - _record_time(session, origin)

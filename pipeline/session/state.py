@@ -56,6 +56,9 @@ class Head(Struct, omit_defaults=True):
     last_turn_id: str | None = None
     # The ids of the last system turns, which have no place among the turns.
     prompt_ids: tuple[str, ...] = ()
+    # The ids of the last rewinds, and how often one has dropped each turn or asked it again.
+    rewind_ids: tuple[str, ...] = ()
+    rewinds: dict[str, int] = {}
     history_tokens: int = 0
     tokenizer: str = ""
     calibration: Calibration | None = None
@@ -244,6 +247,20 @@ class Session:
             self.summary.text, max(self.summary.through, end), self.summary.earlier
         )
         self.index = self.notes = self.left_pins = None
+
+    def bring_into_window(self, position: int) -> None:
+        """Undo any compaction that has reached `position`. The policy will then cut afresh."""
+        head = self.head
+        if position >= head.target:
+            return
+        if position < self.summary.through:
+            self.summary = Summary("", head.base, self.summary.earlier)
+            self.changes.cells.add("summary")
+        head.start, head.target = min(head.start, self.summary.through), self.summary.through
+        head.vectorised = min(head.vectorised, head.target)
+        self.index = self.notes = self.left_pins = None
+        head.revision += 1
+        head.pending.clear()
 
     def fork(self) -> "Session":
         """A copy to try things on. It shares only what is never changed in place."""

@@ -111,6 +111,9 @@ class InMemoryStore:
         known = self._of_user.get(user_id, ())
         return [each for each in known if each in self._open or not only_open]
 
+    async def sessions_of_tenant(self, tenant_key: str) -> list[str]:
+        return [each for each in (*self._open, *self._closed) if each.startswith(tenant_key)]
+
     def _unlist(self, session_id: str, stored: _Stored) -> None:
         if stored.user_id and (sessions := self._of_user.get(stored.user_id)):
             sessions.pop(session_id, None)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import TypeVar
 
 from pipeline.kafka.consumer import Delivery, Outgoing
-from pipeline.kafka.topics import Topics, home_partition
+from pipeline.kafka.topics import Topics, home_key, home_partition
 from pipeline.records.internal import (
     Erased,
     EraseForUser,
@@ -27,6 +27,7 @@ from pipeline.records.internal import (
     pack,
     read_log,
 )
+from pipeline.records.keys import is_tenant_key, tenant_key
 from pipeline.session.cells import Cells
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.archive import Archive
@@ -34,7 +35,7 @@ from pipeline.stores.clickhouse.errors import clickhouse_retrier
 from pipeline.stores.clickhouse.rows import Logged
 from pipeline.stores.redis.connection import connect_redis, redis_retrier
 from pipeline.stores.redis.staging import Remembered, Staging
-from pipeline.stores.redis.users import sessions_of
+from pipeline.stores.redis.users import sessions_of, sessions_of_tenant
 from pipeline.workers.packets import items_of
 from pipeline.workers.role import BaseRole
 
@@ -163,16 +164,20 @@ class ArchiveRole(BaseRole):
         user_id = erasure.user_id
         if not user_id:
             return []
-        # Redis knows the sessions whose rows have not come yet, and ClickHouse the old ones.
-        sessions = await self._redis_retrier(
-            partial(sessions_of, self._redis, self.settings, user_id)
-        )
-        sessions |= await self._ask(lambda archive: archive.sessions_of(user_id))
         if isinstance(erasure, UserErased):
+            sessions = await self._sessions_of(user_id)
             return [EraseForUser(each, user_id, erasure.until) for each in sessions]
-        if (await self._ask(Archive.erased_users)).get(user_id, -1) >= erasure.until:
+        erased = await self._ask(Archive.erased_users)
+        if max(erased.get(user_id, -1), erased.get(tenant_key(user_id), -1)) >= erasure.until:
             return []
+        sessions = await self._sessions_of(user_id)
         return [Forget(each, erasure.session_id) for each in sessions - {erasure.session_id}]
+
+    async def _sessions_of(self, owner: str) -> set[str]:
+        """Redis knows the sessions whose rows have not come yet, and ClickHouse the old ones."""
+        in_redis = sessions_of_tenant if is_tenant_key(owner) else sessions_of
+        sessions = await self._redis_retrier(partial(in_redis, self._redis, self.settings, owner))
+        return sessions | await self._ask(lambda archive: archive.sessions_of(owner))
 
     async def _restore(self, requests: dict[str, RestoreRequest]) -> None:
         found = await self._ask(lambda archive: archive.cells(list(requests)))
@@ -207,7 +212,7 @@ class ArchiveRole(BaseRole):
 
     async def _send_to_inbox(self, messages: list[InboxMessage]) -> None:
         inbox = self.topics.inbox
-        await self.stream.send([Outgoing(inbox, m.session_id.encode(), pack(m)) for m in messages])
+        await self.stream.send([Outgoing(inbox, home_key(m.session_id), pack(m)) for m in messages])
 
     def _home(self, session_id: str) -> int:
         return home_partition(session_id, self.partitions)

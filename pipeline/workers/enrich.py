@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pipeline.errors import SetupError
 from pipeline.kafka.consumer import Delivery, Outgoing
-from pipeline.kafka.topics import Topics
+from pipeline.kafka.topics import Topics, home_key
 from pipeline.models.embedder import embedder_for
 from pipeline.models.enricher import Enricher
 from pipeline.records.internal import pack, read_jobs
@@ -77,7 +77,7 @@ class EnrichRole(BaseRole):
             async with self._enricher.slots_for(jobs[0]):
                 results = await self._do(jobs)
         inbox = self.topics.inbox
-        await self.stream.send([Outgoing(inbox, r.session_id.encode(), pack(r)) for r in results])
+        await self.stream.send([Outgoing(inbox, home_key(r.session_id), pack(r)) for r in results])
         self.stream.ack([delivery for delivery, _ in taken])
         self._held -= len(taken)
 

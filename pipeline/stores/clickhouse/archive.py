@@ -3,11 +3,13 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 
 from pipeline.records.internal import Erased, Refused, Saved, UserErased
+from pipeline.records.keys import SEPARATOR, bare_id, join_key, split_key
 from pipeline.session.cells import Cells
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.connection import SESSION_TABLES, connect, migrate
@@ -23,6 +25,21 @@ _PAGE = 20_000
 _CLOCK_SLACK_S = 300
 _INSERT = {"async_insert": 0, "input_format_skip_unknown_fields": 1}
 _LIVE_CELLS = "FROM cell_rows FINAL WHERE value != 'null'"
+# The first condition lets the primary index skip the pages before.
+_AFTER = "session_id >= {after:String} AND (session_id, tenant_id) > ({after:String}, {of:String})"
+_OF_TENANT = "tenant_id = {tenant:String}"
+_OF_USER = f"{_OF_TENANT} AND user_id = {{user:String}}"
+
+
+def _key_of(column: str) -> str:
+    """`join_key`, in SQL."""
+    mark = f"char({ord(SEPARATOR)})"
+    joined = f"concat({mark}, tenant_id, {mark}, {column})"
+    return f"if(tenant_id = '' AND NOT startsWith({column}, {mark}), {column}, {joined})"
+
+
+_SESSION, _USER, _TENANT = map(_key_of, ("session_id", "user_id", "''"))
+_AMONG = f"session_id IN {{ids:Array(String)}} AND {_SESSION} IN {{keys:Array(String)}}"
 
 
 class Archive:
@@ -52,38 +69,41 @@ class Archive:
 
     def cells(self, session_ids: Sequence[str]) -> dict[str, Cells]:
         found: dict[str, Cells] = {session_id: {} for session_id in session_ids}
-        query = (
-            f"SELECT session_id, name, value {_LIVE_CELLS} AND session_id IN {{ids:Array(String)}}"
-        )
+        query = f"SELECT {_SESSION}, name, value {_LIVE_CELLS} AND {_AMONG}"
         for some in _in_parts(list(found)):
-            for session_id, name, value in self._rows(query, ids=some):
+            for session_id, name, value in self._rows(query, **_among(some)):
                 found[session_id][name] = value.encode()
         return found
 
     def sessions_of(self, user_id: str) -> set[str]:
-        query = "SELECT DISTINCT session_id FROM cell_rows WHERE user_id = {user:String}"
-        return {session_id for (session_id,) in self._rows(query, user=user_id)}
+        """Of a user, or of a whole tenant."""
+        tenant, user = split_key(user_id)
+        query = (
+            f"SELECT DISTINCT {_SESSION} FROM cell_rows WHERE {_OF_USER if user else _OF_TENANT}"
+        )
+        return {session_id for (session_id,) in self._rows(query, tenant=tenant, user=user)}
 
     def markers(self, after: str) -> list[SessionMarker]:
         """The next page of all sessions, in order of id. One with parked records wakes at once."""
         query = f"""
-            SELECT session_id, max(version) / 1e6,
+            SELECT {_SESSION}, max(version) / 1e6,
                 min(if(name = 'head', JSONExtract(value, 'wake_at', 'Nullable(Float64)'), 0))
             {_LIVE_CELLS} AND (name = 'head' OR startsWith(name, 'waiting:'))
-                AND session_id > {{after:String}}
-            GROUP BY session_id ORDER BY session_id LIMIT {_PAGE}
+                AND {_AFTER}
+            GROUP BY session_id, tenant_id ORDER BY session_id, tenant_id LIMIT {_PAGE}
             SETTINGS optimize_aggregation_in_order = 1"""
-        return [SessionMarker(*row) for row in self._rows(query, after=after)]
+        return [SessionMarker(*row) for row in self._rows(query, **_after(after))]
 
     def memories(self, after: str = "", user_id: str | None = None) -> list[Remembered]:
         """The next page of the memory contributions that have not expired, in order of session."""
-        of_user = "" if user_id is None else "AND user_id = {user:String}"
+        of_user = "" if user_id is None else f"AND {_OF_USER}"
         query = f"""
-            SELECT session_id, user_id, value, version / 1e6
-            {_LIVE_CELLS} AND name = 'contribution' AND session_id > {{after:String}} {of_user}
+            SELECT {_SESSION}, {_USER}, value, version / 1e6
+            {_LIVE_CELLS} AND name = 'contribution' AND {_AFTER} {of_user}
                 AND written > now() - toIntervalDay({self._settings.memory_days})
-            ORDER BY session_id LIMIT {_PAGE}"""
-        rows = self._rows(query, after=after, user=user_id or "")
+            ORDER BY session_id, tenant_id LIMIT {_PAGE}"""
+        tenant, name = split_key(user_id or "")
+        rows = self._rows(query, **_after(after), tenant=tenant, user=name)
         return [Remembered(session, user, cell.encode(), at) for session, user, cell, at in rows]
 
     def erased_users(self) -> dict[str, float]:
@@ -120,9 +140,14 @@ class Archive:
         if not self._erasures:
             return entry
         if isinstance(entry, Refused):
-            owners = ("session", entry.letter.session_id), ("user", entry.letter.user_id)
+            letter, key = entry.letter, partial(join_key, entry.letter.tenant_id)
+            owners = (
+                ("session", key(letter.session_id)),
+                ("user", key(letter.user_id)),
+                ("user", key("")),
+            )
             until = max(self._erasures.get(owner, (0, -1.0))[1] for owner in owners)
-            return entry if entry.letter.timestamp > until else None
+            return entry if letter.timestamp > until else None
         if self._predates_erasure(entry.session_id, entry.version):
             return None
         if isinstance(entry, Saved):
@@ -140,17 +165,18 @@ class Archive:
         users = {each.user_id: each.until for each in erasures if isinstance(each, UserErased)}
         parameters = {
             "sessions": {name: each.version for name, each in sessions.items()},
-            "ids": list(sessions),
+            **_among(list(sessions)),
             "untils": {name: each.until for name, each in sessions.items()},
             "users": users,
         }
         older = "version < {sessions:Map(String, UInt64)}"
         conditions = {
-            "dead_letter_rows": "timestamp <= {untils:Map(String, Float64)}[session_id] "
-            "OR timestamp <= {users:Map(String, Float64)}[user_id]"
+            "dead_letter_rows": f"timestamp <= {{untils:Map(String, Float64)}}[{_SESSION}] "
+            f"OR timestamp <= {{users:Map(String, Float64)}}[{_USER}] "
+            f"OR timestamp <= {{users:Map(String, Float64)}}[{_TENANT}]"
         }
         if sessions:
-            own = f"session_id IN {{ids:Array(String)}} AND {older}[session_id]"
+            own = f"{_AMONG} AND {older}[{_SESSION}]"
             conditions |= dict.fromkeys(SESSION_TABLES, own)
             conditions["cell_rows"] += (
                 f" OR startsWith(name, 'memory:') AND {older}[substr(name, 8)]"
@@ -161,6 +187,15 @@ class Archive:
                 parameters,
                 settings={"mutations_sync": 2},
             )
+
+
+def _among(session_ids: Sequence[str]) -> dict[str, object]:
+    return {"ids": [bare_id(each) for each in session_ids], "keys": list(session_ids)}
+
+
+def _after(session_id: str) -> dict[str, str]:
+    tenant, name = split_key(session_id)
+    return {"after": name, "of": tenant}
 
 
 def _erasure_row(erasure: Erased | UserErased) -> TableRow:

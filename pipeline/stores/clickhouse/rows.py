@@ -7,7 +7,15 @@ from msgspec.structs import asdict
 
 from pipeline.records.content import plain
 from pipeline.records.events import Usage
-from pipeline.records.internal import AgreementRow, ContextRow, Refused, Saved, SummaryRow
+from pipeline.records.internal import (
+    AgreementRow,
+    ContextRow,
+    Refused,
+    Saved,
+    SessionRow,
+    SummaryRow,
+)
+from pipeline.records.keys import bare_id, split_key
 from pipeline.session.cells import GONE, decode_turn
 from pipeline.speech.tokens import TAG, tokenize
 from pipeline.turns.turn import Turn, join_speech
@@ -23,19 +31,25 @@ def rows_of(entry: Logged) -> Iterator[tuple[str, TableRow]]:
     """Each with the name of its table."""
     match entry:
         case ContextRow():
-            yield "context_rows", asdict(entry)
+            yield "context_rows", asdict(entry) | _whose(entry)
         case SummaryRow():
-            yield "summary_rows", asdict(entry)
+            yield "summary_rows", asdict(entry) | _whose(entry)
         case AgreementRow():
-            yield "agreement_rows", {**asdict(entry), "judged_at": _time(entry.judged_at)}
+            judged = {"judged_at": _time(entry.judged_at)}
+            yield "agreement_rows", asdict(entry) | _whose(entry) | judged
         case Refused():
             yield "dead_letter_rows", asdict(entry.letter)
         case Saved():
             yield from _saved_rows(entry)
 
 
+def _whose(entry: SessionRow) -> TableRow:
+    tenant, session_id = split_key(entry.session_id)
+    return {"tenant_id": tenant, "session_id": session_id, "user_id": bare_id(entry.user_id)}
+
+
 def _saved_rows(saved: Saved) -> Iterator[tuple[str, TableRow]]:
-    common = {"session_id": saved.session_id, "user_id": saved.user_id, "version": saved.version}
+    common = {**_whose(saved), "version": saved.version}
     for name, raw in saved.cells.items():
         cell = bytes(raw)
         yield "cell_rows", {**common, "name": name, "value": cell.decode()}

@@ -15,7 +15,12 @@ from pipeline.settings import Settings
 from pipeline.stores.redis.cells import RUN_ALL, as_cells, write_commands
 from pipeline.stores.redis.connection import connect_redis, redis_retrier
 from pipeline.stores.redis.keys import Keys
-from pipeline.stores.redis.users import index_commands, sessions_of, user_histories
+from pipeline.stores.redis.users import (
+    index_commands,
+    sessions_of,
+    sessions_of_tenant,
+    user_histories,
+)
 from pipeline.stores.sessions import ConflictError, Snapshot, Timer
 
 # The pipeline's layout of keys, with one partition.
@@ -110,6 +115,10 @@ class RedisStore:
         timers = partial(self._redis.zmscore, self._keys.timers(_PARTITION), known)
         wakes = await self._retrier(timers)
         return [each for each, wake_at in zip(known, wakes, strict=True) if wake_at is not None]
+
+    async def sessions_of_tenant(self, tenant_key: str) -> list[str]:
+        read = partial(sessions_of_tenant, self._redis, self._settings, tenant_key)
+        return sorted(await self._retrier(read))
 
     async def close(self) -> None:
         await self._redis.aclose()

@@ -3,12 +3,14 @@
 A session writes only its own contribution, so two that end together cannot lose either.
 """
 
+import re
 import time
 from collections.abc import Sequence
 
 from redis.asyncio import Redis
 
 from pipeline.memory.contributions import MOST_SESSIONS, UserHistory
+from pipeline.records.keys import tenant_key
 from pipeline.records.timestamps import DAY_S
 from pipeline.session.cells import GONE, decode_contribution
 from pipeline.settings import Settings
@@ -16,11 +18,15 @@ from pipeline.stores.redis.keys import ERASURE_MEMORY_S, Keys
 
 Command = list[str]
 
+_KEYS_PER_SCAN = 2000
+_GLOB_CHARACTER = re.compile(r"[\\*?\[\]]")
+
 _HISTORIES = """
 local root, histories = ARGV[1], {}
-for i = 3, #ARGV do
-  local user = ARGV[i]
-  local history = {redis.call('ZSCORE', root .. ':erased:' .. user, '') or '0'}
+local function erased(owner) return redis.call('ZSCORE', root .. ':erased:' .. owner, '') or '0' end
+for i = 3, #ARGV, 2 do
+  local user, tenant = ARGV[i], ARGV[i + 1]
+  local history = {erased(user), tenant == '' and '0' or erased(tenant)}
   for _, member in ipairs(redis.call('ZREVRANGE', root .. ':user:' .. user, 0, ARGV[2])) do
     local key = root .. ':' .. string.gsub(member, ':', ':memory:', 1)
     history[#history + 1] = redis.call('HGET', key, user) or nil
@@ -34,20 +40,33 @@ return histories
 async def user_histories(
     redis: Redis, settings: Settings, user_ids: Sequence[str]
 ) -> dict[str, UserHistory]:
-    arguments: list[str | int] = [Keys(settings.namespace).root, 2 * MOST_SESSIONS, *user_ids]
+    owners = (owner for user_id in user_ids for owner in (user_id, tenant_key(user_id)))
+    arguments: list[str | int] = [Keys(settings.namespace).root, 2 * MOST_SESSIONS, *owners]
     replies = await redis.register_script(_HISTORIES)([], arguments)
     return {
         user_id: UserHistory(
             [decode_contribution(each) for each in given] if settings.memory_days else [],
-            float(erased_until),
+            max(float(erased), float(tenant_erased)),
         )
-        for user_id, (erased_until, *given) in zip(user_ids, replies, strict=True)
+        for user_id, (erased, tenant_erased, *given) in zip(user_ids, replies, strict=True)
     }
 
 
 async def sessions_of(redis: Redis, settings: Settings, user_id: str) -> set[str]:
     members = await redis.zrange(Keys(settings.namespace).sessions_of(user_id), 0, -1)
     return {bytes(member).decode().partition(":")[2] for member in members}  # type: ignore[arg-type]
+
+
+async def sessions_of_tenant(redis: Redis, settings: Settings, tenant: str) -> set[str]:
+    """`tenant` is its key. This is rare enough to scan for, which spares every write an index."""
+    root, found = f"{Keys(settings.namespace).root}:", set()
+    pattern = "*:session:".join(_GLOB_CHARACTER.sub(r"\\\g<0>", each) for each in (root, tenant))
+    async for key in redis.scan_iter(f"{pattern}*", _KEYS_PER_SCAN):
+        partition, kind, session_id = key.decode().removeprefix(root).split(":", 2)
+        # The pattern's star also matches within an id.
+        if partition.isdigit() and kind == "session" and session_id.startswith(tenant):
+            found.add(session_id)
+    return found
 
 
 def index_commands(

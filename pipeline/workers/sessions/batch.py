@@ -17,6 +17,7 @@ from pipeline.errors import SetupError
 from pipeline.kafka.consumer import Stream
 from pipeline.kafka.topics import Topics
 from pipeline.memory.contributions import UserHistory
+from pipeline.records.keys import tenant_key
 from pipeline.retry import Retrier
 from pipeline.session.cells import Cells
 from pipeline.session.config import EngineConfig
@@ -145,6 +146,13 @@ class Batch:
             if isinstance(each.input, InboundRecord) and (user_id := each.input.event.user_id)
             if owned is None or owned.session.head.user_id != user_id
         }
+        # A guest's record that is older than its tenant's erasure must not start a session.
+        user_ids.update(
+            tenant
+            for session_id, owned in sessions.items()
+            if (tenant := tenant_key(session_id))
+            if owned is None or owned.session.head.started is None
+        )
         if user_ids:
             read = partial(
                 user_histories, self._resources.redis, self._resources.settings, [*user_ids]

@@ -69,7 +69,7 @@ def context_row(owned: OwnedSession, published: Published, now: float) -> Contex
     owned.logged_pins = built.notes.pins
     return ContextRow(
         session_id=session.id,
-        user_id=context["user_id"] or "",
+        user_id=session.head.user_id or "",
         version=context["version"],
         reply_to=context["reply_to"] or "",
         last_turn_id=context["last_turn_id"] or "",
@@ -90,4 +90,5 @@ def context_row(owned: OwnedSession, published: Published, now: float) -> Contex
         pinned=[pin_line(pin) for pin in new_pins],
         degraded=list(context["degraded"]),
         latency_ms=None if waited is None else round(max(waited, 0) * 100_000) / 100,
+        rewinds=context.get("rewinds", 0),
     )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pipeline.engine.inputs import InboundRecord
 from pipeline.engine.step import Outcome
 from pipeline.errors import SetupError, for_log
+from pipeline.records.keys import in_words
 from pipeline.session.cells import Write
 from pipeline.workers.sessions.effects import Effects
 from pipeline.workers.sessions.intake import PlacedInput, our_fault
@@ -38,7 +39,7 @@ def step_around_faults(
         ends = range(1, len(inputs) + 1)
         index = bisect.bisect_left(ends, True, key=lambda end: bool(fault_in(inputs[:end])))
         error = fault_in(inputs[: index + 1]) or RuntimeError()
-        logger.error("Session %r failed with %s", session_id, for_log(error))
+        logger.error("Session %s failed with %s", in_words(session_id), for_log(error))
         if isinstance(culprit := inputs.pop(index).input, InboundRecord):
             refused.append((culprit, our_fault(error)))
     later = now + _PAUSE_AFTER_FAULT_S

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from pipeline.decoding import claimed_ids, decode
+from pipeline.decoding import claimed_ids, claimed_tenant, decode
 from pipeline.engine.inputs import InboundRecord, SessionInput
 from pipeline.errors import InvalidRecord
 from pipeline.kafka.offsets import Delivery
-from pipeline.kafka.topics import Topics, home_partition
+from pipeline.kafka.topics import Topics, home_key, home_partition
 from pipeline.records.events import EraseUser, NewTurn, Origin
 from pipeline.records.internal import (
     EraseForUser,
@@ -23,6 +23,7 @@ from pipeline.records.internal import (
     read_inbox,
 )
 from pipeline.records.jobs import Result
+from pipeline.records.keys import split_key
 from pipeline.records.limits import ID_CHARACTERS
 from pipeline.records.outbound import DeadLetter
 from pipeline.workers.packets import items_of
@@ -71,9 +72,9 @@ def sort(deliveries: list[Delivery], topics: Topics, partitions: int) -> Intake:
 def as_input(message: Forwarded | Result | EraseForUser | Forget | Republish) -> SessionInput:
     if not isinstance(message, Forwarded):
         return message
-    event = decode(message.record)
+    event = decode(message.record, split_key(message.session_id).tenant)
     assert not isinstance(event, EraseUser), "it has no session to be forwarded to"
-    return InboundRecord(event, message.origin, message.record, message.session_id.encode())
+    return InboundRecord(event, message.origin, message.record, home_key(message.session_id))
 
 
 def dead_letter(
@@ -88,6 +89,7 @@ def dead_letter(
         partition=origin.partition,
         offset=origin.offset,
         timestamp=origin.timestamp,
+        tenant_id=claimed_tenant(record),
         session_id=session_id or (key or b"").decode(errors="replace")[:ID_CHARACTERS],
         user_id=user_id,
         key=key,

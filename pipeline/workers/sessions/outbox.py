@@ -9,6 +9,7 @@ from pipeline.kafka.producer import Outgoing
 from pipeline.kafka.topics import Topics
 from pipeline.records.internal import InboxMessage, LogEntry, Refused, encode, pack
 from pipeline.records.jobs import Job
+from pipeline.records.keys import bare_id
 from pipeline.records.outbound import DeadLetter
 
 _LOG_RECORD_BYTES = 2**20
@@ -33,7 +34,7 @@ class Outbox(Struct):
 
     def add_inbox_messages(self, topics: Topics, messages: Iterable[InboxMessage]) -> None:
         self.records += [
-            _OutboxRecord(topics.inbox, m.session_id, None, Raw(pack(m))) for m in messages
+            _OutboxRecord(topics.inbox, bare_id(m.session_id), None, Raw(pack(m))) for m in messages
         ]
 
     def add_log(

@@ -14,6 +14,7 @@ from pipeline.engine.cache import SessionCache
 from pipeline.engine.inputs import Wake
 from pipeline.engine.signals import RecallQuery
 from pipeline.kafka.consumer import Delivery, Outgoing
+from pipeline.kafka.topics import home_key
 from pipeline.records.internal import (
     IndexRebuildRequest,
     LogEntry,
@@ -22,6 +23,7 @@ from pipeline.records.internal import (
     encode,
     pack,
 )
+from pipeline.records.keys import in_words
 from pipeline.records.outbound import TURNS_HEADER
 from pipeline.stores.redis.checkpoints import Checkpoints, DataLostError, FencedError
 from pipeline.web import metrics
@@ -247,7 +249,7 @@ class Partition:
         except (FencedError, DataLostError):
             inbox = self._resources.topics.inbox
             await self._resources.stream.send(
-                [Outgoing(inbox, each.encode(), pack(Republish(each))) for each in session_ids]
+                [Outgoing(inbox, home_key(each), pack(Republish(each))) for each in session_ids]
             )
             raise
 
@@ -301,7 +303,7 @@ def _count(intake: Intake, done: dict[str, Effects]) -> None:
     for session_id, effects in done.items():
         refused += len(effects.outcome.refused)
         for reason in effects.outcome.changes.dropped_speech:
-            logger.info("Dropped speech in session %r: %s.", session_id, reason)
+            logger.info("Dropped speech in session %s: %s.", in_words(session_id), reason)
             metrics.DROPPED_SPEECH.inc()
         if published := effects.outcome.published:
             contexts += 1

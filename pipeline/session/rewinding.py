@@ -1,0 +1,72 @@
+"""Takes a session back to one of its turns, and knows the answers that this made stale."""
+
+from pipeline.records.events import NewTurn, Revise, Rewind
+from pipeline.session import tools
+from pipeline.session.editing import revise
+from pipeline.session.placement import awaited
+from pipeline.session.state import Head, Session
+from pipeline.session.voice import assembly
+
+# Both are in the head, which every change rewrites.
+_REWIND_IDS_KEPT = 16
+_QUESTIONS_KEPT = 32
+
+
+def is_repeated(head: Head, event: Rewind) -> bool:
+    return event.rewind_id in head.rewind_ids
+
+
+def rewind(session: Session, event: Rewind, record_time: float) -> bool:
+    """Whether it asked for a reply."""
+    head = session.head
+    if event.rewind_id:
+        session.changes.turn_ids.append(event.rewind_id)
+        if is_repeated(head, event):
+            return False
+        head.rewind_ids = (*head.rewind_ids[1 - _REWIND_IDS_KEPT :], event.rewind_id)
+    position = session.positions[event.turn_id]
+    questions = [turn.id for turn in session.between(position + 1) if turn.role != "assistant"]
+    session.splice(position + 1, head.count - position - 1, [])
+    session.bring_into_window(_start_of_round(session, position))
+    _stop_waiting(session, record_time)
+    if event.content is not None:
+        edit = Revise(session_id=session.id, turn_id=event.turn_id, content=event.content)
+        revise(session, edit, newest=True)
+    last = session.at(position)
+    head.last_turn_id, head.topic = last.id, min(head.topic, last.topic)
+    if head.calibration:
+        head.calibration.asked, head.calibration.estimate = None, 0
+    asked = awaited(session)
+    _count_rewind(head, [*questions, asked.id] if asked else questions)
+    return asked is not None
+
+
+def is_stale(session: Session, turn: NewTurn) -> bool:
+    """Whether it answers a turn that has since been dropped, or asked again."""
+    rewinds = session.head.rewinds
+    if turn.answers and turn.answers.rewinds < rewinds.get(turn.answers.turn_id, 0):
+        return True
+    return turn.reply_to in rewinds and turn.reply_to not in session.positions
+
+
+def _start_of_round(session: Session, position: int) -> int:
+    while position > session.head.base and not session.at(position).starts_round:
+        position -= 1
+    return position
+
+
+def _stop_waiting(session: Session, record_time: float) -> None:
+    """Only the last turn's own calls are waited for, since their results have gone."""
+    head = session.head
+    if head.speech_until is not None:
+        assembly.finish_speech(session)
+    head.floor = head.count
+    head.open_calls = {session.turns[-1].id: record_time + session.config.tool_timeout_s}
+    tools.close_answered_calls(session)
+
+
+def _count_rewind(head: Head, turn_ids: list[str]) -> None:
+    """A dropped turn counts too, because a new one may take its id."""
+    for turn_id in turn_ids[-_QUESTIONS_KEPT:]:
+        head.rewinds[turn_id] = head.rewinds.pop(turn_id, 0) + 1
+    head.rewinds = dict(list(head.rewinds.items())[-_QUESTIONS_KEPT:])
