@@ -29,18 +29,26 @@ consumer = Consumer(
 )
 # Neither is ever trimmed here. A responder that runs for long should forget idle sessions.
 newest: dict[bytes, dict] = {}
-answered: dict[bytes, str] = {}
+answered: dict[bytes, tuple] = {}
+
+
+def question(context: dict) -> tuple:
+    """After a rewind the same turn is asked again."""
+    return context["reply_to"], context.get("rewinds", 0)
 
 
 def answer(context: dict) -> None:
     response = claude.messages.create(
         model="claude-haiku-5-5", max_tokens=4096, **context["request"]
     )
+    reply_to, rewinds = question(context)
     turn = response.model_dump(mode="json") | {
+        "tenant_id": context.get("tenant_id"),
         "session_id": context["session_id"],
-        "reply_to": context["reply_to"],
-        # The same id for every answer to this turn, so that a second one is dropped.
-        "turn_id": hashlib.sha256(context["reply_to"].encode()).hexdigest(),
+        "reply_to": reply_to,
+        "rewinds": rewinds,
+        # The same id for every answer to this question, so that a second one is dropped.
+        "turn_id": hashlib.sha256(f"{reply_to} {rewinds}".encode()).hexdigest(),
     }
     producer.produce(f"{NAMESPACE}.turns", json.dumps(turn), turn["session_id"], callback=confirm)
     producer.flush()
@@ -65,9 +73,9 @@ try:
             if key not in newest or context["version"] > newest[key]["version"]:
                 newest[key] = context
         for key in {record.key() for record in records} & newest.keys():
-            if newest[key]["reply_to"] not in (None, answered.get(key)):
+            if newest[key]["reply_to"] and question(newest[key]) != answered.get(key):
                 answer(newest[key])
-                answered[key] = newest[key]["reply_to"]
+                answered[key] = question(newest[key])
         if records:  # Only now that Kafka has the answers, so that a crash loses none.
             consumer.commit(asynchronous=False)
 finally:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from pipeline.records.events import Overrides
+from pipeline.records.keys import join_key, split_key
 from pipeline.text.clipping import clip
 from pipeline.text.tokens import TokenCounter
 from pipeline.turns.tokens import FRAME_TOKENS
@@ -20,9 +21,12 @@ class Filter(NamedTuple):
     days: int
     session_id: str | None
     refers_back: bool
+    tenant_id: str | None = None
 
 
 class Request(NamedTuple):
+    """Its `session_id` and `user_id` are keys."""
+
     session_id: str
     user_id: str
     version: int
@@ -54,33 +58,46 @@ class Sample(NamedTuple):
 def pick(rows: Rows, wanted: Filter, model: str, most: int) -> list[Request]:
     """At random, among the compacted requests that `model` has not judged.
 
-    A history that has since been revised, or has lost its start to retention, is not the one that
-    the context was made from.
+    A history that has since been revised or rewound, or has lost its start to retention, is not the
+    one that the context was made from.
     """
-    session = "true" if wanted.session_id is None else f"session_id = {_literal(wanted.session_id)}"
+    session = "true" if wanted.tenant_id is None else f"tenant_id = {_literal(wanted.tenant_id)}"
+    if wanted.session_id is not None:
+        session = _is(join_key(wanted.tenant_id, wanted.session_id))
     kind = "refers_back" if wanted.refers_back else "role = 'user'"
     query = f"""
-        SELECT {", ".join(Request._fields)}
+        SELECT tenant_id, {", ".join(Request._fields)}
         FROM requests JOIN (
-            SELECT session_id, groupArrayIf((position, version), revised) AS revisions
-            FROM turn_rows FINAL WHERE {session} GROUP BY session_id HAVING min(position) = 0
-        ) AS whole USING (session_id)
+            SELECT session_id, tenant_id, groupArrayIf((position, version), revised) AS revisions
+            FROM turn_rows FINAL WHERE {session}
+            GROUP BY session_id, tenant_id HAVING min(position) = 0
+        ) AS whole USING (session_id, tenant_id)
         WHERE {session} AND compacted AND {kind}
             AND published_at > now() - toIntervalDay({wanted.days})
             AND history_tokens <= {LONGEST_HISTORY_TOKENS}
             AND NOT arrayExists(edit -> edit.1 < history_turns AND edit.2 > version, revisions)
-            AND (session_id, version) NOT IN (
-                SELECT session_id, version FROM agreement WHERE model = {_literal(model)})
+            AND (session_id, tenant_id, turn_id, rewinds + 1) NOT IN (
+                SELECT session_id, tenant_id, reply_to, arrayJoin(range(1, rewinds + 1))
+                FROM context_rows WHERE rewinds > 0)
+            AND (session_id, tenant_id, version) NOT IN (
+                SELECT session_id, tenant_id, version FROM agreement
+                WHERE model = {_literal(model)})
         ORDER BY rand() LIMIT {most}"""
-    return [Request(*row) for row in rows(query)]
+    return [
+        Request(join_key(tenant, name), user and join_key(tenant, user), *rest)
+        for tenant, name, user, *rest in rows(query)
+    ]
 
 
 def load(rows: Rows, request: Request, count: TokenCounter) -> Sample | None:
     """None if the session has been erased since it was picked."""
-    session = f"session_id = {_literal(request.session_id)}"
+    session = _is(request.session_id)
+    tenant, name = map(_literal, split_key(request.session_id))
     said = ", ".join(LoggedTurn._fields)
     parts: dict[str, list[LoggedTurn]] = {"summary": [], "pinned": [], "recalled": [], "recent": []}
-    query = f"SELECT part, {said} FROM context_parts({session}, version = {request.version})"
+    query = f"""
+        SELECT part, {said} FROM context_parts(session_id = {name}, version = {request.version})
+        WHERE tenant_id = {tenant}"""
     for part, *row in rows(query):
         parts[part].append(LoggedTurn(*row))
     history = rows(f"""
@@ -114,6 +131,11 @@ def _clipped(turns: list[LoggedTurn], token_budget: int, count: TokenCounter) ->
             return [turn._replace(text=clip(turn.text, level, count)) for turn in turns]
         token_budget -= size
     return turns
+
+
+def _is(session_id: str) -> str:
+    tenant, name = map(_literal, split_key(session_id))
+    return f"session_id = {name} AND tenant_id = {tenant}"
 
 
 def _literal(text: str) -> str:

@@ -15,16 +15,17 @@ import click
 
 from pipeline.agreement.judge import CALLS_PER_TURN, VERDICTS, judge
 from pipeline.agreement.samples import Filter, Request, load, pick
-from pipeline.cli.options import with_settings
+from pipeline.cli.options import tenant_option, with_settings
 from pipeline.cli.sql import run_query
 from pipeline.cli.wording import counted, harmless, one_line
 from pipeline.errors import SetupError
 from pipeline.kafka.producer import Outgoing, Sender
 from pipeline.kafka.reader import require_topics
-from pipeline.kafka.topics import Topics
+from pipeline.kafka.topics import Topics, home_key
 from pipeline.models.claude import Claude, ClaudeError, CoolingDownError, has_key
 from pipeline.models.tokenizer import token_counter
 from pipeline.records.internal import AgreementRow, pack
+from pipeline.records.keys import split_key
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.queries import QueryError
 from pipeline.tasks import task_group
@@ -42,6 +43,7 @@ _SEND_TIMEOUT_S = 60
     "--days", type=click.IntRange(1, 3650), default=7, show_default=True, help="How far back."
 )
 @click.option("--session", metavar="ID", help="Only this session's turns.")
+@tenant_option("Only this tenant's turns, or the tenant of --session.")
 @click.option("--refers-back", is_flag=True, help="Only turns in which the user refers back.")
 @click.option(
     "--model", default="claude-haiku-5-5", show_default=True, help="Who answers and compares."
@@ -53,6 +55,7 @@ def command(
     sample: int,
     days: int,
     session: str | None,
+    tenant: str | None,
     refers_back: bool,
     model: str,
     yes: bool,
@@ -66,7 +69,7 @@ def command(
         raise SetupError("This command calls Claude: set ANTHROPIC_API_KEY.")
     asyncio.run(require_topics(settings, Topics(settings.namespace).log))
     run = _Judging(settings, model)
-    requests = pick(run.rows, Filter(days, session, refers_back), model, sample)
+    requests = pick(run.rows, Filter(days, session, refers_back, tenant), model, sample)
     if not requests:
         click.echo(f"No compacted turn of the last {counted(days, 'day')} is left to judge.")
         return
@@ -107,7 +110,9 @@ class _Judging:
 
     async def _judge_each(self, waiting: Iterator[Request], claude: Claude, sender: Sender) -> None:
         for request in waiting:
-            place = harmless(f"{request.session_id} {request.turn_id}")
+            place = harmless(
+                " ".join(filter(None, (*split_key(request.session_id), request.turn_id)))
+            )
             sample = await asyncio.to_thread(load, self.rows, request, self._count)
             if sample is None:
                 click.echo(f"{place}: not judged: it has been erased", err=True)
@@ -127,7 +132,7 @@ class _Judging:
         topic = Topics(self._settings.namespace).log
         try:
             async with asyncio.timeout(_SEND_TIMEOUT_S):
-                await sender.send([Outgoing(topic, row.session_id.encode(), pack(row))])
+                await sender.send([Outgoing(topic, home_key(row.session_id), pack(row))])
         except TimeoutError:
             raise SetupError("Kafka stopped answering, so a verdict was not stored.") from None
 

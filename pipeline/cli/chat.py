@@ -11,7 +11,7 @@ import click
 
 from pipeline.application.records import answer_records, question_in
 from pipeline.cli.context_text import headline, transcript
-from pipeline.cli.options import with_settings
+from pipeline.cli.options import tenant_option, with_settings
 from pipeline.cli.wording import harmless
 from pipeline.client import Client, Context, InvalidRecord
 from pipeline.errors import SetupError
@@ -23,14 +23,17 @@ _MAX_TOKENS = 4096
 @click.command()
 @click.option("--session", metavar="ID", help="A session to go on with.  [default: a new one]")
 @click.option("--user", metavar="ID", help="Who is speaking, for memory across sessions.")
+@tenant_option("The tenant of the session and the user.")
 @click.option("--model", default="claude-haiku-5-5", show_default=True, help="Who answers.")
 @with_settings
-def command(settings: Settings, session: str | None, user: str | None, model: str) -> None:
+def command(
+    settings: Settings, session: str | None, user: str | None, tenant: str | None, model: str
+) -> None:
     """Chat with Claude through a running pipeline. Ctrl-D ends the session.
 
     With no ANTHROPIC_API_KEY, it shows the context that would be sent.
     """
-    chat = _Chat(settings, session or f"chat-{uuid.uuid4().hex[:8]}", user, model)
+    chat = _Chat(settings, session or f"chat-{uuid.uuid4().hex[:8]}", user, tenant, model)
     with asyncio.Runner() as runner:
         try:
             runner.run(chat.open())
@@ -54,11 +57,13 @@ def _read_line() -> str | None:
 
 
 class _Chat:
-    def __init__(self, settings: Settings, session: str, user: str | None, model: str) -> None:
+    def __init__(
+        self, settings: Settings, session: str, user: str | None, tenant: str | None, model: str
+    ) -> None:
         self._client = Client(settings)
         self._resources = AsyncExitStack()
         self._session = session
-        self._envelope = {"session_id": session, "user_id": user}
+        self._envelope = {"tenant_id": tenant, "session_id": session, "user_id": user}
         self._model = model
         self._claude: Any = None
         # Flags reach the running pipeline only as this session's own settings.

@@ -9,7 +9,7 @@ from pipeline.client import Context
 
 def headline(context: Context) -> str:
     facts = [
-        context["session_id"],
+        " / ".join(filter(None, (context.get("tenant_id"), context["session_id"]))),
         f"{context['tokens']:,} of {context['budget']:,} tokens",
         counted(len(context["request"]["messages"]), "message"),
     ]

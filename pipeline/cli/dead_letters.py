@@ -16,13 +16,13 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from pipeline.cli.options import with_settings
+from pipeline.cli.options import tenant_option, with_settings
 from pipeline.cli.sql import run_query
 from pipeline.cli.wording import counted, harmless, harmless_json, one_line
 from pipeline.client import Client, InvalidRecord
 from pipeline.decoding import decode
 from pipeline.errors import SetupError
-from pipeline.records.events import Erase, EraseUser, NewTurn
+from pipeline.records.events import Erase, EraseUser, NewTurn, Rewind
 from pipeline.records.parsing import parse_json
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.queries import QueryError
@@ -35,6 +35,7 @@ _PATIENCE_S = 60
 class _Letter(NamedTuple):
     position: str
     produced_at: str
+    tenant_id: str
     session_id: str
     field: str
     reason: str
@@ -48,6 +49,7 @@ class _Letter(NamedTuple):
 @click.command()
 @click.argument("positions", metavar="[POSITION]...", nargs=-1)
 @click.option("--session", metavar="ID", help="Only this session's.")
+@tenant_option("Only this tenant's, or the tenant of --session.")
 @click.option("--reason", metavar="TEXT", help="Only those whose reason holds this text.")
 @click.option("--originals", is_flag=True, help="Print the records alone, to mend and `send`.")
 @click.option("--resend", is_flag=True, help="Send them to the pipeline again.")
@@ -56,6 +58,7 @@ def command(
     settings: Settings,
     positions: tuple[str, ...],
     session: str | None,
+    tenant: str | None,
     reason: str | None,
     originals: bool,
     resend: bool,
@@ -67,12 +70,14 @@ def command(
     """
     if originals and resend:
         raise click.UsageError("Give either --originals or --resend.")
-    if resend and not (positions or session or reason):
-        raise click.UsageError("Say what to resend: positions, --session or --reason.")
+    if resend and not (positions or session or tenant or reason):
+        raise click.UsageError("Say what to resend: positions, --session, --tenant or --reason.")
     if wrong := [position for position in positions if not _POSITION.fullmatch(position)]:
         raise click.UsageError(f"{wrong[0]} is not a position, such as 2-1041.")
     as_table = sys.stdout.isatty() and not (originals or resend)
-    letters = _find(settings, positions, session, reason, _MOST_IN_TABLE if as_table else None)
+    letters = _find(
+        settings, positions, session, tenant, reason, _MOST_IN_TABLE if as_table else None
+    )
     if missing := sorted(set(positions) - {letter.position for letter in letters}):
         raise click.ClickException(f"No dead letter matches {missing[0]}.")
     if not letters:
@@ -90,6 +95,7 @@ def _find(
     settings: Settings,
     positions: tuple[str, ...],
     session: str | None,
+    tenant: str | None,
     reason: str | None,
     most: int | None,
 ) -> list[_Letter]:
@@ -99,11 +105,14 @@ def _find(
         conditions.append(f"place IN ({', '.join(map(_literal, positions))})")
     if session is not None:
         conditions.append(f"session_id = {_literal(session)}")
+    if tenant or session is not None:
+        conditions.append(f"tenant_id = {_literal(tenant or '')}")
     if reason:
         conditions.append(f"positionCaseInsensitive(reason, {_literal(reason)}) > 0")
     query = (
-        "SELECT concat(partition, '-', offset) AS place, produced_at, session_id, field, reason, "
-        f"base64Encode(original) FROM dead_letters WHERE {' AND '.join(conditions)} "
+        "SELECT concat(partition, '-', offset) AS place, produced_at, tenant_id, session_id, "
+        "field, reason, base64Encode(original) "
+        f"FROM dead_letters WHERE {' AND '.join(conditions)} "
         f"ORDER BY produced_at DESC, partition DESC, offset DESC {f'LIMIT {most}' if most else ''}"
     )
     try:
@@ -127,7 +136,8 @@ def _table(letters: list[_Letter]) -> Table:
     )
     for letter in letters:
         why = f"{letter.field}: {letter.reason}" if letter.field else letter.reason
-        cells = letter.position, letter.produced_at[:19], letter.session_id, why, letter.text
+        session = " / ".join(filter(None, (letter.tenant_id, letter.session_id)))
+        cells = letter.position, letter.produced_at[:19], session, why, letter.text
         table.add_row(*(Text(one_line(cell, 100)) for cell in cells))
     if len(letters) == _MOST_IN_TABLE:
         table.caption = f"The newest {_MOST_IN_TABLE}. A pipe gets them all."
@@ -163,7 +173,7 @@ async def _resend(settings: Settings, letters: list[_Letter], by_position: bool)
 def _record(letter: _Letter, by_position: bool) -> dict[str, Any]:
     event = decode(letter.original)
     record: dict[str, Any] = parse_json(letter.original)
-    if isinstance(event, Erase | EraseUser) and not by_position:
+    if isinstance(event, Erase | EraseUser | Rewind) and not by_position:
         raise InvalidRecord("it would also erase all that came since, so name its position")
     # With an id, a turn counts once however often it is resent.
     if isinstance(event, NewTurn) and event.turn_id is None:

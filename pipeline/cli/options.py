@@ -10,10 +10,29 @@ from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
 from pipeline.cli.logs import log_to_stderr
+from pipeline.errors import InvalidRecord
 from pipeline.settings import Settings
 from pipeline.settings.loading import flag_of, load_settings
 
 _METAVARS: dict[object, str] = {int: "N", float: "N", Path: "FOLDER", Path | None: "FILE"}
+
+
+def tenant_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--tenant", metavar="ID", callback=_checked_tenant, help=help)
+
+
+def _checked_tenant(
+    context: click.Context, option: click.Parameter, tenant: str | None
+) -> str | None:
+    """An empty one, as from a variable that is not set, must not fall back to no tenant."""
+    from pipeline.decoding.fields import tenant_of
+
+    try:
+        if tenant is not None and not tenant_of(tenant):
+            raise click.BadParameter("it is empty.")
+    except InvalidRecord as error:
+        raise click.BadParameter(f"{error.reason}.") from None
+    return tenant
 
 
 def with_settings(run: Callable[..., Any]) -> Callable[..., Any]:

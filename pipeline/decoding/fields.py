@@ -13,6 +13,8 @@ from pipeline.records.timestamps import read_timestamp
 _Shape = TypeVar("_Shape")
 _CHOICES = {"strategy": get_args(inbound.Strategy), "format": get_args(inbound.Format)}
 _EXACT_IN_A_FLOAT = 2**53
+# A header or a flag that is not UTF-8 arrives as surrogates.
+_NOT_IN_A_TENANT = re.compile(f"[{SEPARATOR}\ud800-\udfff]")
 _MISSING_FIELD = re.compile(r"Object missing required field `(\w+)`")
 
 
@@ -44,9 +46,12 @@ def tenant_of(value: object) -> str:
     """Empty for none."""
     if value is None:
         return ""
-    tenant = optional_id(convert({"tenant_id": value}, inbound.Record).tenant_id, "tenant_id") or ""
-    if SEPARATOR in tenant:
-        raise InvalidRecord("must not hold the character U+001F", "tenant_id")
+    name = (
+        value if isinstance(value, str) else convert({"tenant_id": value}, inbound.Record).tenant_id
+    )
+    tenant = optional_id(name, "tenant_id") or ""
+    if _NOT_IN_A_TENANT.search(tenant):
+        raise InvalidRecord("must be Unicode text without the character U+001F", "tenant_id")
     return tenant
 
 

@@ -21,12 +21,14 @@ from pipeline.errors import InvalidRecord, StoreError
 from pipeline.kafka.topics import home_partition
 from pipeline.models.embedder import embedder_for
 from pipeline.records.events import Origin
+from pipeline.records.keys import join_key, split_key
 from pipeline.records.parsing import parse_json
 from pipeline.session.cells import Cells, load
 from pipeline.session.state import Session
 from pipeline.settings import Settings
 from pipeline.stores.redis.keys import Keys
 from pipeline.web.replies import json_reply, refusal
+from pipeline.web.tenants import tenant_in
 
 ReadArchive = Callable[[str], Awaitable[Cells]]
 
@@ -72,7 +74,8 @@ class Contexts:
         try:
             if not isinstance(turn, dict):
                 raise InvalidRecord('expected a turn, such as {"content": "Where is my order?"}')
-            event = checked_preview({**turn, "session_id": session_id})
+            tenant, name = split_key(session_id)
+            event = checked_preview({**turn, "tenant_id": tenant, "session_id": name})
             session, now = await self._find(session_id), time.time()
             event.turn_id = event.turn_id or f"preview-{session.head.arrivals}"
             # From no partition, so that it cannot pass for a repeat.
@@ -86,7 +89,7 @@ class Contexts:
         self._compute.close()
 
     async def _current(self, request: web.Request) -> web.Response:
-        session = await self._find(request.match_info["session_id"])
+        session = await self._find(join_key(tenant_in(request), request.match_info["session_id"]))
         return json_reply((await self._previewer.current(session, time.time())).context)
 
     async def _preview(self, request: web.Request) -> web.Response:
@@ -94,7 +97,8 @@ class Contexts:
             turn = parse_json(await request.read())
         except InvalidRecord as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
-        built, _ = await self.preview(request.match_info["session_id"], turn)
+        tenant = tenant_in(request, turn.get("tenant_id") if isinstance(turn, dict) else None)
+        built, _ = await self.preview(join_key(tenant, request.match_info["session_id"]), turn)
         return json_reply(built.context)
 
     async def _cells(self, session_id: str) -> Cells:

@@ -98,6 +98,20 @@ def test_a_resent_turn_counts_once_and_an_erased_one_is_gone(run, archived, sess
     eventually_sync(lambda: run("dead-letters", "--session", session).stdout == "", every=0.2)
 
 
+def test_a_whole_tenant_is_erased_only_on_purpose(run, archived, session):
+    tenant = f"{session}-shop"
+    records = turn(session, "a", tenant_id=tenant) + turn(session, None, tenant_id=tenant)
+    run("send", "-", stdin=records)
+    archived(session, ["a"])
+    eventually_sync(lambda: run("dead-letters", "--tenant", tenant).stdout, every=0.2)
+    assert run("dead-letters", "--session", session).stdout == ""
+    for flags in (["--tenant", tenant], ["--all"], ["--tenant", "", "--session", session]):
+        assert run("erase", *flags).exit_code == 2
+    run("erase", "--tenant", tenant, "--all")
+    archived(session, [])
+    eventually_sync(lambda: run("dead-letters", "--tenant", tenant).stdout == "", every=0.2)
+
+
 def test_resending_gives_a_turn_an_id_and_holds_an_erasure_back(run, session):
     owner, other = {"user_id": f"{session}-owner"}, {"user_id": f"{session}-other"}
     erasure = json.dumps({"type": "erase", "session_id": session, **other})

@@ -46,8 +46,15 @@ EPISODES = st.one_of(
         st.integers(0, 6),
         TEXTS,
     ),
+    st.builds(
+        lambda n, text: [{"type": "rewind", "turn_id": n, "content": text}],
+        st.integers(0, 6),
+        st.none() | TEXTS,
+    ),
     st.sampled_from(
         [
+            [{"type": "identify", "user_id": "ann"}],
+            [{"type": "erase", "all": True, "session_id": None, "user_id": None}],
             [{"type": "end"}],
             [{"type": "erase"}],
             [said("system", "Be brief.")],
@@ -65,9 +72,14 @@ def logs(draw):
     for _ in range(draw(st.integers(3, 14))):
         session_id, ts = draw(st.sampled_from(list(USERS))), ts + draw(GAPS_S)
         whose = {"session_id": session_id, "user_id": USERS[session_id]}
+        whose["tenant_id"] = draw(st.sampled_from([None, None, "shop"]))
         for fields in draw(EPISODES):
             records.append({**whose, "turn_id": len(records), "ts": (ts := ts + 1), **fields})
     return records
+
+
+def is_awaited(record):
+    return "role" in record or record["type"] == "rewind"
 
 
 async def outcome_of(sending):
@@ -81,7 +93,7 @@ async def outcome_of(sending):
 async def by_replay(records, chosen):
     async def send(record):
         contexts = await replay.feed(json.dumps(record).encode())
-        return contexts[-1] if contexts and "role" in record else None
+        return contexts[-1] if contexts and is_awaited(record) else None
 
     async with Replay(chosen) as replay:
         return [await outcome_of(send(record)) for record in records]
@@ -91,7 +103,7 @@ async def by_engine(records, chosen):
     outcomes = []
     async with Engine(chosen) as engine:
         for record in records:
-            send = engine.send_and_wait if "role" in record else engine.send
+            send = engine.send_and_wait if is_awaited(record) else engine.send
             outcomes.append(await outcome_of(send(record)))
             await engine.drain()
     return outcomes

@@ -40,7 +40,7 @@ class Promises(RuleBasedStateMachine):
     def start(self, budget, recall_turns):
         config = {"budget": budget, "recall_turns": recall_turns, "max_rounds": 3, "keep_rounds": 2}
         self.both = self.steady, self.shaken = [Chat(slow_jobs=True, **config) for _ in range(2)]
-        self.records, self.finished = [], []
+        self.records, self.finished, self.rewinds = [], [], []
         # Every text holds a mark of its own. A turn's id is the mark that it first had.
         self.marks, self.current, self.withdrawn = 0, {}, set()
         self.open_session()
@@ -123,6 +123,30 @@ class Promises(RuleBasedStateMachine):
         self.send(type="revise", turn_id=turn_id, content=mark, interrupted=interrupted)
 
     @precondition(lambda self: self.held())
+    @rule(which=PICKS, edits=st.booleans())
+    def rewind(self, which, edits):
+        session, turn_id = self.steady.session, pick(self.held(), which)
+        for later in session.between(session.positions[turn_id] + 1):
+            self.withdrawn.add(self.current.pop(later.id, ""))
+        content = self.new_mark() if edits else None
+        if edits:
+            self.withdrawn.add(self.current[turn_id])
+            self.current[turn_id] = content
+        rewind = {"type": "rewind", "turn_id": turn_id, "rewind_id": self.new_mark()}
+        self.rewinds.append(rewind)
+        self.send(**rewind, content=content)
+        last, context = session.turns[-1], self.steady.context
+        assert last.id == turn_id
+        if last.role == "user" and last.visible:
+            assert context.reply_to and context.rewinds
+            assert self.current[turn_id] in json.dumps(context.request) or context.budget < 400
+
+    @precondition(lambda self: self.rewinds)
+    @rule(which=PICKS)
+    def client_retries_a_rewind(self, which):
+        self.send(**pick(self.rewinds[-8:], which))
+
+    @precondition(lambda self: self.held())
     @rule(which=PICKS)
     def producer_retries(self, which):
         turn_id = pick(self.held(), which)
@@ -141,7 +165,7 @@ class Promises(RuleBasedStateMachine):
         self.send(type="erase" if erases else "end")
         if erases:
             self.withdrawn |= set(self.current.values())
-            self.current = {}
+            self.current, self.rewinds = {}, []
             assert list(self.shaken.store) == ["head"]
             self.open_session()
 

@@ -15,6 +15,7 @@ from pipeline.errors import InvalidRecord
 from pipeline.records.events import Origin
 from pipeline.records.internal import AgreementRow, Erased, Refused, pack, read_log
 from pipeline.records.jobs import SummaryJob, SummaryResult
+from pipeline.records.keys import split_key
 from pipeline.session.state import Session
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.archive import Archive
@@ -43,7 +44,9 @@ class Log:
 
     def send(self, session_id, **fields):
         self.now, self._offset = self.now + 1, self._offset + 1
-        record = json.dumps({"session_id": session_id, **fields}, ensure_ascii=False).encode()
+        tenant, name = split_key(session_id)
+        whose = {"tenant_id": tenant, "session_id": name} if tenant else {"session_id": name}
+        record = json.dumps({**whose, **fields}, ensure_ascii=False).encode()
         origin = Origin(0, self._offset, self.now - self.latency_s)
         try:
             self._step(session_id, InboundRecord(decode(record), origin, record))

@@ -7,6 +7,8 @@ import aiohttp
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from pipeline.records.keys import join_key
+from pipeline.web.tenants import TENANT_HEADER
 from tests.support.rig import Observer, text_of, turn
 from tests.support.servers import eventually
 
@@ -47,6 +49,31 @@ async def test_a_reconnecting_client_gets_the_published_context(app, http_client
     published = await app.context(session_id)
     response = await http_client.get(f"/v1/sessions/{quote(session_id, safe='')}/context")
     assert await response.json() == published
+
+
+async def test_a_tenant_is_named_in_a_header_or_the_query(app, http_client):
+    for tenant in ("vet", "面包店"):
+        await app.send(turn("shared", "t", f"I am at the {tenant}.", tenant_id=tenant))
+        published = await app.context(join_key(tenant, "shared"))
+        for naming in ({"params": {"tenant_id": tenant}}, {"headers": {TENANT_HEADER: tenant}}):
+            response = await http_client.get("/v1/sessions/shared/context", **naming)
+            assert await response.json() == published
+            response = await http_client.post(
+                "/v1/sessions/shared/preview", json={"content": "Where?"}, **naming
+            )
+            assert f"I am at the {tenant}." in text_of(await response.json())
+
+    for session_id in ("shared", quote(join_key("vet", "shared"))):
+        assert (await http_client.get(f"/v1/sessions/{session_id}/context")).status == 404
+    as_vet, other = {TENANT_HEADER: "vet"}, {"tenant_id": "面包店", "content": "Where?"}
+    for response in (
+        await http_client.get("/v1/sessions/shared/context", headers=as_vet, params=other),
+        await http_client.post("/v1/sessions/shared/preview", headers=as_vet, json=other),
+    ):
+        assert (response.status, await response.json()) == (
+            400,
+            {"error": "The request names more than one tenant."},
+        )
 
 
 async def test_a_session_that_has_left_redis_is_read_from_clickhouse(app, http_client):

@@ -34,7 +34,13 @@ class SpeechAdapter:
     """
 
     def __init__(
-        self, vendor: str, session_id: str, *, user_id: str | None = None, offset_ms: int = 0
+        self,
+        vendor: str,
+        session_id: str,
+        *,
+        user_id: str | None = None,
+        tenant_id: str | None = None,
+        offset_ms: int = 0,
     ) -> None:
         if vendor not in _READERS:
             raise ValueError(f"unknown vendor {vendor!r}: choose from {', '.join(VENDORS)}")
@@ -43,6 +49,8 @@ class SpeechAdapter:
         self._envelope = {"session_id": session_id, "role": "user"}
         if user_id is not None:
             self._envelope["user_id"] = user_id
+        if tenant_id is not None:
+            self._envelope["tenant_id"] = tenant_id
         self._offset_ms = self._latest_ms = offset_ms
         self._stream_starts: dict[str, int] = {}
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from pipeline.records.keys import split_key
 from pipeline.stores.clickhouse.queries import Queries
 from pipeline.web.inspector.fates import Seen, fates_of, struck_out
 
@@ -16,21 +17,27 @@ SHOWN_CHARACTERS = 2000
 # On each side of the context.
 TURNS_MAPPED = 50_000
 
-_SESSION = "session_id = {session:String}"
+_SESSION = "session_id = {session:String} AND tenant_id = {tenant:String}"
 _MAPPED = "position BETWEEN {first:UInt32} AND {last:UInt64}"
 
 
-def sessions(queries: Queries, search: str) -> list[JsonRow]:
-    """The most recently active. The one scan of all contexts reads their keys and little else."""
-    matches = "positionCaseInsensitiveUTF8(concat(session_id, ' ', user_id), {search:String})"
+def sessions(queries: Queries, search: str, tenant: str) -> list[JsonRow]:
+    """The most recently active, of every tenant unless one is named.
+
+    The one scan of all contexts reads their keys and little else.
+    """
+    names = "concat(session_id, ' ', user_id, ' ', tenant_id)"
+    matches = f"positionCaseInsensitiveUTF8({names}, {{search:String}})" if search else "true"
+    of_tenant = "tenant_id = {tenant:String}" if tenant else "true"
     newest = f"""
-        SELECT session_id, max(version) AS newest FROM context_rows WHERE {matches if search else 1}
-        GROUP BY session_id ORDER BY newest DESC LIMIT {SESSIONS_LISTED}"""
-    columns = "session_id, user_id, version, history_turns"
+        SELECT session_id, max(version) AS newest, tenant_id FROM context_rows
+        WHERE {matches} AND {of_tenant}
+        GROUP BY session_id, tenant_id ORDER BY newest DESC LIMIT {SESSIONS_LISTED}"""
+    columns = "tenant_id, session_id, user_id, version, history_turns"
     query = f"""
-        SELECT DISTINCT {columns} FROM context_rows WHERE (session_id, version) IN ({newest})
-        ORDER BY version DESC"""
-    return _named(columns, queries.rows(query, {"search": search}))
+        SELECT DISTINCT {columns} FROM context_rows
+        WHERE (session_id, version, tenant_id) IN ({newest}) ORDER BY version DESC"""
+    return _named(columns, queries.rows(query, {"search": search, "tenant": tenant}))
 
 
 def chart(queries: Queries, session_id: str) -> list[JsonRow]:
@@ -41,14 +48,14 @@ def chart(queries: Queries, session_id: str) -> list[JsonRow]:
             SELECT {columns}, row_number() OVER (ORDER BY version) AS n, count() OVER () AS total
             FROM (
                 SELECT {columns} FROM contexts WHERE {_SESSION} AND reply_to != ''
-                ORDER BY version LIMIT 1 BY reply_to))
+                ORDER BY version LIMIT 1 BY reply_to, rewinds))
         WHERE n = total OR (n - 1) % (intDiv(total, {CHART_POINTS}) + 1) = 0 ORDER BY version"""
-    return _named(columns, queries.rows(query, {"session": session_id}))
+    return _named(columns, queries.rows(query, _naming(session_id)))
 
 
 def published(queries: Queries, session_id: str, version: int) -> JsonRow | None:
     """A context and the versions to step to, if the archive has it. Version 0 is the latest."""
-    given = {"session": session_id, "version": version or _last_request(queries, session_id)}
+    given = {**_naming(session_id), "version": version or _last_request(queries, session_id)}
     columns = (
         "version, strategy, budget, tokens, history_tokens, history_turns, turn_ids, recalled, "
         "degraded"
@@ -89,7 +96,7 @@ def explained(queries: Queries, session_id: str, seen: Seen) -> JsonRow:
     query = f"""
         SELECT position, turn_id, tokens, pinned FROM turns WHERE {_SESSION} AND {_MAPPED}
         ORDER BY position"""
-    given = {"session": session_id, "first": first, "last": seen.history_turns + TURNS_MAPPED}
+    given = {**_naming(session_id), "first": first, "last": seen.history_turns + TURNS_MAPPED}
     shown = {k: v for k, v in asdict(seen).items() if k not in ("turn_ids", "recalled")}
     return {**shown, "first": first, "fates": fates_of(seen, queries.rows(query, given), first)}
 
@@ -104,14 +111,14 @@ def mentions(queries: Queries, session_id: str, search: str, first: int) -> dict
         ORDER BY position"""
     span = {"first": first, "last": first + 2 * TURNS_MAPPED}
     found: dict[str, list[int]] = {"said": [], "removed": []}
-    for position, said in queries.rows(query, {"session": session_id, "search": search, **span}):
+    for position, said in queries.rows(query, {**_naming(session_id), "search": search, **span}):
         found["said" if said else "removed"].append(position)
     return found
 
 
 def turns(queries: Queries, session_id: str, positions: list[int]) -> list[JsonRow]:
-    """Each has the `version` of the first context that asked for a reply to it, or 0."""
-    given = {"session": session_id, "positions": positions}
+    """Each has the `version` of the context that asked for its present reply, or 0."""
+    given = {**_naming(session_id), "positions": positions}
     chosen = f"FROM turns WHERE {_SESSION} AND position IN {{positions:Array(UInt32)}}"
     columns = "position, turn_id, role, name, spoken, revised, listening_noise, dropped, pinned"
     query = f"""
@@ -119,7 +126,7 @@ def turns(queries: Queries, session_id: str, positions: list[int]) -> list[JsonR
         ORDER BY position"""
     found = _named(f"{columns}, text, raw", queries.rows(query, given))
     query = f"""
-        SELECT reply_to, min(version) FROM context_rows
+        SELECT reply_to, argMin(version, (-rewinds, version)) FROM context_rows
         WHERE {_SESSION} AND reply_to IN (SELECT turn_id {chosen}) GROUP BY reply_to"""
     versions = {row[0]: row[1] for row in queries.rows(query, given)}
     for turn in found:
@@ -136,7 +143,12 @@ def _last_request(queries: Queries, session_id: str) -> int:
         SELECT argMax(version, (history_turns + if(reply_to != '', 5, 0), version)) FROM (
             SELECT version, history_turns, reply_to FROM context_rows WHERE {_SESSION}
             ORDER BY version DESC LIMIT 10)"""
-    return int(queries.rows(query, {"session": session_id})[0][0])
+    return int(queries.rows(query, _naming(session_id))[0][0])
+
+
+def _naming(session_id: str) -> dict[str, str]:
+    tenant, session = split_key(session_id)
+    return {"tenant": tenant, "session": session}
 
 
 def _clipped(column: str) -> str:

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from pipeline.context.build import Built
 from pipeline.pins.pin import pin_line
+from pipeline.records.keys import join_key
 from pipeline.session.state import Session
 from pipeline.stores.clickhouse.queries import Queries
 from pipeline.turns.tokens import total_tokens
@@ -16,6 +17,7 @@ from pipeline.web.inspector import history
 from pipeline.web.inspector.fates import Seen
 from pipeline.web.replies import json_reply, refusal
 from pipeline.web.sql import Reader
+from pipeline.web.tenants import tenant_in
 
 _ASSETS = Path(__file__).with_name("assets")
 _TURNS_AT_ONCE = 100
@@ -38,11 +40,12 @@ class Inspector:
         ]
 
     async def _sessions(self, request: web.Request) -> web.Response:
-        search = request.query.get("search", "")
-        return await self._answer(lambda queries: history.sessions(queries, search))
+        search, tenant = request.query.get("search", ""), tenant_in(request)
+        return await self._answer(lambda queries: history.sessions(queries, search, tenant))
 
     async def _chart(self, request: web.Request) -> web.Response:
-        return await self._answer(lambda queries: history.chart(queries, _session_id(request)))
+        session_id = _session_id(request)
+        return await self._answer(lambda queries: history.chart(queries, session_id))
 
     async def _context(self, request: web.Request) -> web.Response:
         session_id, version = _session_id(request), _number(request.query.get("version", "0"), 64)
@@ -54,15 +57,15 @@ class Inspector:
 
     async def _mentions(self, request: web.Request) -> web.Response:
         search, first = request.query.get("search", ""), _number(request.query.get("first", "0"))
-        return await self._answer(
-            lambda q: history.mentions(q, _session_id(request), search, first)
-        )
+        session_id = _session_id(request)
+        return await self._answer(lambda q: history.mentions(q, session_id, search, first))
 
     async def _turns(self, request: web.Request) -> web.Response:
         positions = [_number(each) for each in request.query.get("positions", "").split(",")]
         if len(positions) > _TURNS_AT_ONCE:
             raise refusal(web.HTTPBadRequest, f"Ask for at most {_TURNS_AT_ONCE} turns at once.")
-        return await self._answer(lambda q: history.turns(q, _session_id(request), positions))
+        session_id = _session_id(request)
+        return await self._answer(lambda q: history.turns(q, session_id, positions))
 
     async def _preview(self, request: web.Request) -> web.Response:
         """The body is the question, as plain text."""
@@ -107,7 +110,7 @@ def _seen_in(session: Session, built: Built, question: str) -> Seen:
 
 
 def _session_id(request: web.Request) -> str:
-    return request.query.get("session", "")
+    return join_key(tenant_in(request), request.query.get("session", ""))
 
 
 def _number(text: str, bits: int = 32) -> int:

@@ -1,11 +1,12 @@
-// The address names the session and the version, so that a view can be shared.
+// The address names the tenant, the session and the version, so that a view can be shared.
 import { ask, cancel } from "./api.js";
 import { showChart } from "./chart.js";
 import { showContext } from "./context.js";
-import { byId, counted, html, linkTo, onTyping, timeOf } from "./dom.js";
+import { byId, counted, html, linkTo, onTyping, sessionNamed, timeOf } from "./dom.js";
 import { showTurns } from "./turns.js";
 
 const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const linkToListed = (each) => linkTo(sessionNamed(each.session_id, each.tenant_id));
 let charted = {};
 let opening = 0;
 
@@ -28,7 +29,7 @@ refresh();
 async function refresh() {
   charted = {};
   const [newest] = await listSessions();
-  if (!place().session && newest) history.replaceState(null, "", linkTo(newest.session_id));
+  if (!place().session && newest) history.replaceState(null, "", linkToListed(newest));
   byId("welcome").hidden = Boolean(place().session);
   await open();
 }
@@ -37,8 +38,8 @@ async function listSessions() {
   const search = byId("session-search").value.trim();
   const sessions = await ask("sessions", "sessions", { search });
   byId("sessions").replaceChildren(...sessions.map((each) => {
-    const facts = [counted(each.history_turns, "turn"), each.user_id, timeOf(each.version)];
-    return html("li", {}, html("a", { href: linkTo(each.session_id), title: each.session_id },
+    const facts = [each.tenant_id, counted(each.history_turns, "turn"), each.user_id, timeOf(each.version)];
+    return html("li", {}, html("a", { href: linkToListed(each), title: each.session_id },
       html("span", {}, each.session_id),
       html("small", { className: "quiet" }, facts.filter(Boolean).join(" · "))));
   }));
@@ -47,26 +48,29 @@ async function listSessions() {
 }
 
 function markCurrent() {
+  const current = linkTo(sessionNamed(place().session, place().tenant_id));
   for (const link of byId("sessions").querySelectorAll("a")) {
-    link.ariaCurrent = link.title === place().session ? "page" : null;
+    link.ariaCurrent = link.hash === current ? "page" : null;
   }
 }
 
 /** Shows the context that the address names, or the one that `question` would get. */
 async function open(question) {
-  const { session, version = 0 } = place();
-  if (!session) return;
+  const { session: id, tenant_id, version = 0 } = place();
+  if (!id) return;
+  const session = sessionNamed(id, tenant_id);
+  const title = tenant_id ? `${tenant_id} / ${id}` : id;
   markCurrent();
   cancel("chart");
   byId("problem").hidden = byId("welcome").hidden = true;
   byId("session").ariaBusy = ++opening > 0;
   try {
     const context = await (question
-      ? ask("context", "preview", { session }, question)
-      : ask("context", "context", { session, version }));
-    if (charted.session !== session) charted = { session, points: await ask("chart", "chart", { session }) };
-    document.title = `${session} · Turnstream`;
-    byId("title").textContent = session;
+      ? ask("context", "preview", session, question)
+      : ask("context", "context", { ...session, version }));
+    if (charted.link !== linkTo(session)) charted = { link: linkTo(session), points: await ask("chart", "chart", session) };
+    document.title = `${title} · Turnstream`;
+    byId("title").textContent = title;
     byId("facts").textContent = `${counted(context.first + context.fates.length, "turn")} · ${context.strategy} strategy`;
     byId("session").hidden = false;
     showChart(session, charted.points, context);

@@ -64,7 +64,7 @@ async function showRecalled(session, context) {
   const all = positionsOf(context, "r");
   const positions = all.slice(0, RECALLED_LISTED);
   cancel("recalled");
-  const turns = all.length ? await ask("recalled", "turns", { session, positions }) : [];
+  const turns = all.length ? await ask("recalled", "turns", { ...session, positions }) : [];
   const entries = turns.map((turn) =>
     html("li", {}, html("span", { className: "quiet" }, number(turn.position + 1)),
       html("p", { className: "text", title: turn.text }, turn.text)));

@@ -17,8 +17,11 @@ export function svg(tag, attributes, ...children) {
   return element;
 }
 
+/** A session is `{ session }`, with its `tenant_id` if it has one, as a query names it. */
+export const sessionNamed = (session, tenant_id) => (tenant_id ? { tenant_id, session } : { session });
+
 export function linkTo(session, version) {
-  return `#${new URLSearchParams(version ? { session, version } : { session })}`;
+  return `#${new URLSearchParams(version ? { ...session, version } : session)}`;
 }
 
 /** A version is the clock in microseconds. */

@@ -24,7 +24,7 @@ byId("strip").onclick = (event) => {
 };
 
 export async function showTurns(newSession, newContext) {
-  if (newSession !== session) [filter, byId("turn-search").value] = [null, ""];
+  if (linkTo(newSession) !== linkTo(session)) [filter, byId("turn-search").value] = [null, ""];
   [session, context] = [newSession, newContext];
   drawStrip();
   await list();
@@ -34,7 +34,7 @@ export async function showTurns(newSession, newContext) {
 async function list(focus) {
   const search = byId("turn-search").value.trim();
   cancel("mentions", "turns");
-  const mentions = search && (await ask("mentions", "mentions", { session, search, first: context.first }));
+  const mentions = search && (await ask("mentions", "mentions", { ...session, search, first: context.first }));
   const found = mentions
     ? [...mentions.said, ...mentions.removed].sort((a, b) => a - b)
     : positionsOf(context, EVERY_FATE);
@@ -49,7 +49,7 @@ async function list(focus) {
 async function showPage(from, focus) {
   start = Math.max(from, 0);
   const positions = listed.slice(start, start + PAGE);
-  const turns = positions.length ? await ask("turns", "turns", { session, positions }) : [];
+  const turns = positions.length ? await ask("turns", "turns", { ...session, positions }) : [];
   const rows = turns.map(row);
   byId("turns").replaceChildren(...rows);
   byId("page").textContent = rows.length
