@@ -25,7 +25,7 @@ def rewind(session: Session, event: Rewind, record_time: float) -> bool:
             return False
         head.rewind_ids = (*head.rewind_ids[1 - _REWIND_IDS_KEPT :], event.rewind_id)
     position = session.positions[event.turn_id]
-    questions = [turn.id for turn in session.between(position + 1) if turn.role != "assistant"]
+    questions = [turn.id for turn in session.between(position) if turn.role != "assistant"]
     session.splice(position + 1, head.count - position - 1, [])
     session.bring_into_window(_start_of_round(session, position))
     _stop_waiting(session, record_time)
@@ -37,7 +37,10 @@ def rewind(session: Session, event: Rewind, record_time: float) -> bool:
     if head.calibration:
         head.calibration.asked, head.calibration.estimate = None, 0
     asked = awaited(session)
-    _count_rewind(head, [*questions, asked.id] if asked else questions)
+    # The result of a call may be awaited in place of what the user said meanwhile.
+    if asked and asked.id not in questions:
+        questions.insert(0, asked.id)
+    _count_rewind(head, questions)
     return asked is not None
 
 
@@ -66,7 +69,7 @@ def _stop_waiting(session: Session, record_time: float) -> None:
 
 
 def _count_rewind(head: Head, turn_ids: list[str]) -> None:
-    """A dropped turn counts too, because a new one may take its id."""
-    for turn_id in turn_ids[-_QUESTIONS_KEPT:]:
+    """Dropped turns count too, as new ones may take their ids. The first is the last forgotten."""
+    for turn_id in (*turn_ids[1:], *turn_ids[:1]):
         head.rewinds[turn_id] = head.rewinds.pop(turn_id, 0) + 1
     head.rewinds = dict(list(head.rewinds.items())[-_QUESTIONS_KEPT:])

@@ -53,6 +53,8 @@ async def converse(settings):
             question = turn("remembers", "last", "Did I mention a florist?")
             while not (await client.send_and_wait(question))["summary"]:  # noqa: ASYNC110
                 await asyncio.sleep(0.2)
+        for tenant in ("vet", "baker"):
+            await client.send_and_wait(turn("twin", "t", f"At the {tenant}.", tenant_id=tenant))
         await client.send_and_wait(turn(MARKUP_ID, "m", MARKUP, name="<u>Ann</u>"))
         await client.send_and_wait(turn("语音", "v", "呃，我想退一下，嗯，净化器。", voice=speech))
 
@@ -200,6 +202,16 @@ def test_chinese_speech_is_shown_raw_beside_cleaned(page):
     page.open("语音")
     assert page.texts(".pair .text") == ["呃，我想退一下，嗯，净化器。", "我想退一下，净化器。"]
     assert [text.strip("，") for text in page.texts(".pair del")] == ["呃", "嗯"]
+
+
+def test_two_tenants_sessions_of_one_id_are_shown_apart(page):
+    for tenant in ("vet", "baker"):
+        page.shows("#sessions", tenant)
+        page.one(f"#sessions a[href*='tenant_id={tenant}']").click()
+        page.shows("#title", f"{tenant} / twin")
+        page.shows("#turns", tenant)
+        assert page.texts("#asked, #turns .text") == [f"At the {tenant}."] * 2
+        assert len(page.texts("#sessions a[aria-current]")) == 1
 
 
 def test_markup_stays_text(page):
