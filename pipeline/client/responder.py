@@ -25,7 +25,7 @@ from pipeline.errors import StoreError
 from pipeline.kafka.producer import Outgoing
 from pipeline.kafka.reader import GroupReader, Record
 from pipeline.kafka.topics import Topics
-from pipeline.records.events import Asked
+from pipeline.records.events import DueTurn
 from pipeline.records.keys import in_words
 from pipeline.records.outbound import Context
 from pipeline.settings import Settings
@@ -52,8 +52,8 @@ class _Head(msgspec.Struct):
     rewinds: int = 0
 
     @property
-    def asked(self) -> Asked | None:
-        return None if self.reply_to is None else Asked(self.reply_to, self.rewinds)
+    def asked(self) -> DueTurn | None:
+        return None if self.reply_to is None else DueTurn(self.reply_to, self.rewinds)
 
 
 class _Due(NamedTuple):
@@ -64,8 +64,8 @@ class _Due(NamedTuple):
 @dataclass(eq=False, slots=True)
 class _Session:
     version: int = -1
-    asked: Asked | None = None
-    answered: Asked | None = None
+    asked: DueTurn | None = None
+    answered: DueTurn | None = None
     # The newest context, held only while it awaits an answer.
     due: _Due | None = None
     # The turn ids that contexts have listed since the handler was called.

@@ -89,7 +89,7 @@ def _with_question(event: events.Event, fields: dict[str, Any]) -> events.Event:
     if isinstance(event, events.NewTurn) and fields.get("rewinds") is not None:
         answer = convert(fields, inbound.Answer)
         if reply_to := optional_id(answer.reply_to, "reply_to"):
-            event.answers = events.Asked(reply_to, answer.rewinds or 0)
+            event.answers = events.DueTurn(reply_to, answer.rewinds or 0)
     return event
 
 

@@ -37,7 +37,7 @@ class Overrides(Struct, omit_defaults=True):
     format: Format | None = None
 
 
-class Asked(Struct, frozen=True):
+class DueTurn(Struct, frozen=True):
     """A turn that awaited a reply, and the `rewinds` of the context that asked for it."""
 
     turn_id: str
@@ -64,7 +64,7 @@ class NewTurn(SessionEvent, kw_only=True):
     metadata: dict[str, str] | None = None
     voice: Voice | None = None
     preview: bool = False
-    answers: Asked | None = None
+    answers: DueTurn | None = None
 
 
 class Revise(SessionEvent, kw_only=True):
