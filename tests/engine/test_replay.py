@@ -51,6 +51,7 @@ def test_the_smallest_turn_gets_a_whole_context():
     assert 0 < context.pop("tokens") < 10
     assert context == {
         "schema": 1,
+        "tenant_id": None,
         "session_id": "s1",
         "user_id": None,
         "version": 1,
