@@ -23,10 +23,11 @@ COMMANDS = {
     "chat": "Chat with Claude through the pipeline.",
     "dead-letters": "List the records that were refused, and send them again.",
     "erase": "Remove a session, or all of a user, from every store.",
+    "mask": "Mask the secrets that ClickHouse and Redis already hold.",
     "agreement": "Measure what compaction costs in answer quality.",
 }
 # These run the servers or read ClickHouse, and turnstream-lite has the libraries for neither.
-_FULL_ONLY = ("demo", "dev", "worker", "sql", "dead-letters", "agreement")
+_FULL_ONLY = ("demo", "dev", "worker", "sql", "dead-letters", "mask", "agreement")
 _IS_LITE = any(distributions(name="turnstream-lite")) and not any(distributions(name="turnstream"))
 _OWN_OPTIONS = ("-h", "--help", "--version")
 _INTERRUPTED = 130

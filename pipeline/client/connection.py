@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from pipeline.application.secrets import RecordMasker
 from pipeline.errors import InvalidRecord
 from pipeline.kafka.producer import Outgoing, Sender
 from pipeline.kafka.reader import require_topics
@@ -27,8 +28,11 @@ class TurnWriter:
     def __init__(self, settings: Settings) -> None:
         self._topic = Topics(settings.namespace).turns
         self._sender = Sender(settings)
+        self._masker = RecordMasker(settings) if settings.mask == "all" else None
 
     def prepare(self, key: str, value: bytes) -> Outgoing:
+        if self._masker:
+            value = self._masker.mask(key, value)
         record = Outgoing(self._topic, key.encode(), value)
         # Kafka would refuse it together with the rest of its batch.
         if len(value) > (most := limits.RECORD_BYTES - _KAFKA_FRAMING_BYTES - len(record.key)):

@@ -13,6 +13,7 @@ from pipeline.kafka.reader import Reader, Record
 from pipeline.kafka.topics import Topics
 from pipeline.records.keys import join_key
 from pipeline.records.outbound import Context, DeadLetter
+from pipeline.records.parsing import parse_json
 
 
 @dataclass(eq=False)
@@ -60,5 +61,17 @@ class Waiters:
     def _take_refusal(self, letter: DeadLetter) -> None:
         key = join_key(letter.tenant_id, letter.session_id).encode()
         for waiter in self._of_session.get(key, ()):
-            if not waiter.outcome.done() and waiter.record == letter.original:
+            if not waiter.outcome.done() and _is_masked_or_same(waiter.record, letter.original):
                 waiter.outcome.set_exception(InvalidRecord(letter.reason, letter.field))
+
+
+def _is_masked_or_same(sent: bytes, refused: bytes) -> bool:
+    """A dead letter's secrets are masked, but never its ids."""
+    return sent == refused or _ids_of(sent) == _ids_of(refused)
+
+
+def _ids_of(record: bytes) -> dict[str, object]:
+    with suppress(InvalidRecord):
+        if isinstance(fields := parse_json(record), dict):
+            return {k: v for k, v in fields.items() if k.endswith("_id") or k in ("type", "role")}
+    return {}

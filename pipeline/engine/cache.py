@@ -52,6 +52,9 @@ class SessionCache(Generic[Cached]):
         """It is put back only once its changes are saved, so a failed step leaves no trace."""
         return self._sessions.pop(session_id, None)
 
+    def peek(self, session_id: str) -> Cached | None:
+        return self._sessions.get(session_id)
+
     def put(self, cached: Cached) -> None:
         with suppress(ValueError):  # It is larger than the whole cache.
             self._sessions[cached.session.id] = cached

@@ -2,6 +2,7 @@
 
 import re
 
+from pipeline.masking.detector import detector_for
 from pipeline.models.embedder import embedder_for
 from pipeline.models.tokenizer import token_counter
 from pipeline.session.config import EngineConfig
@@ -25,6 +26,8 @@ def engine_config(settings: Settings) -> EngineConfig:
         max_rounds=settings.max_rounds,
         keep_rounds=min(settings.keep_rounds, settings.max_rounds),
         pin_patterns=tuple(map(re.compile, settings.pin_patterns)),
+        detector=detector_for(settings),
+        masks_requests=settings.mask == "all",
         recall_turns=settings.recall_turns,
         uses_vectors=settings.recall_deadline_ms > 0 and embedder_for(settings) is not None,
         embedding_model=settings.embedding_model,

@@ -12,7 +12,9 @@ from pipeline.decoding.fields import tenant_of
 from pipeline.engine.preview import erased_session
 from pipeline.engine.runtime import Runtime, running
 from pipeline.errors import InvalidRecord
+from pipeline.masking.detector import detector_for
 from pipeline.memory.listing import UserMemory, list_memory
+from pipeline.memory.secrets import masked_history
 from pipeline.records.events import EraseUser, Event, NewTurn
 from pipeline.records.keys import join_key
 from pipeline.records.outbound import Context
@@ -87,7 +89,8 @@ class Engine:
     async def memory(self, user_id: str | int, tenant_id: str | int | None = None) -> UserMemory:
         """What the user's next session would start with."""
         user = join_key(tenant_of(tenant_id), str(user_id))
-        return list_memory(await self._runtime.driver.history(user, time.time()))
+        history = await self._runtime.driver.history(user, time.time())
+        return list_memory(masked_history(history, detector_for(self._settings)))
 
     async def drain(self) -> None:
         """Wait for the summaries, vectors and memory that this Engine is working on."""

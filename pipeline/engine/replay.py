@@ -26,7 +26,7 @@ from pipeline.models.enricher import Enricher
 from pipeline.records.events import EraseUser, NewTurn
 from pipeline.records.jobs import Job
 from pipeline.records.outbound import Context
-from pipeline.session import machine
+from pipeline.session import machine, secrets
 from pipeline.settings import Settings
 from pipeline.stores.in_memory import InMemoryStore
 
@@ -84,7 +84,9 @@ class Replay:
         """The contexts of the timers that are still running. Nobody is left to do jobs for."""
         contexts = []
         while fired := await self._fire_timer(math.inf):
-            contexts += _contexts_of(fired)
+            # The end of the file is not the end of a conversation, whose secrets would be masked.
+            if secrets.CELL not in fired.changes.cells:
+                contexts += _contexts_of(fired)
             self._jobs.clear()
         return contexts
 

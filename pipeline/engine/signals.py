@@ -7,6 +7,7 @@ from pipeline.recall.vectors import NO_VECTORS, Vectors
 from pipeline.records.outbound import DegradedReason
 from pipeline.session.recalling import index_of, question_of
 from pipeline.session.state import Session
+from pipeline.turns.secrets import masked_turn
 from pipeline.turns.turn import Turn
 
 # About what the attention model's candidates take.
@@ -42,7 +43,7 @@ def recall_query(session: Session) -> RecallQuery | None:
     in_window = [turn.arrival for turn in ring if turn.arrival in vectors]
     if len(vectors) == len(in_window) and not candidates:
         return None
-    return RecallQuery(question.turn, vectors, in_window, candidates)
+    return RecallQuery(masked_turn(question.turn, session.secrets), vectors, in_window, candidates)
 
 
 def unscored(query: RecallQuery) -> ScoredQuestion:

@@ -23,7 +23,7 @@ from pipeline.records.internal import EraseForUser, Forget, Republish
 from pipeline.records.jobs import Job, MemoryResult, SummaryResult, VectorResult
 from pipeline.records.keys import tenant_key
 from pipeline.records.outbound import DegradedReason
-from pipeline.session import machine
+from pipeline.session import machine, secrets
 from pipeline.session.background import keep_vectors, request_jobs
 from pipeline.session.cells import Write, changed_cells
 from pipeline.session.state import Changes
@@ -91,6 +91,7 @@ def apply_inputs(
 ) -> None:
     for each in inputs:
         _apply(cached, each, batch, outcome)
+    secrets.settle(cached.session)
     changes = cached.session.changes
     cached.owes_context |= changes.needs_context or changes.erased
     cached.turn_ids += changes.turn_ids

@@ -12,7 +12,7 @@ MOST_SESSIONS = 50
 _MOST_OF_A_KIND = 20
 
 
-class Contribution(Struct):
+class Contribution(Struct, omit_defaults=True):
     """`started` and `ended` are the times of the session's first and last records.
 
     Its `obsolete` entries are fingerprints: their text is another session's, which may be erased.
@@ -22,6 +22,8 @@ class Contribution(Struct):
     started: float
     ended: float
     memory: Memory
+    # Its secrets were masked when it was written.
+    masked: bool = False
 
 
 class UserHistory(Struct):
@@ -61,7 +63,7 @@ def current_entries(history: UserHistory) -> dict[str, Contribution]:
         so_far.summary += memory.summary
         spent.update(each.memory.obsolete)
         if memory != Memory():
-            kept.append(Contribution(each.session_id, each.started, each.ended, memory))
+            kept.append(replace(each, memory=memory))
     return {each.session_id: each for each in reversed(kept)}
 
 

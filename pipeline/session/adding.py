@@ -4,7 +4,7 @@ from msgspec.structs import asdict, replace
 
 from pipeline.records.events import Configure, NewTurn, Origin
 from pipeline.records.timestamps import utc_day
-from pipeline.session import tools
+from pipeline.session import secrets, tools
 from pipeline.session.annotation import annotate, turns_before
 from pipeline.session.placement import position_for
 from pipeline.session.state import Session
@@ -26,6 +26,7 @@ def configure(session: Session, event: Configure) -> None:
         head.calibration = None
     session.overrides, session.notes = replace(session.overrides, **given), None
     session.changes.cells.add("settings")
+    secrets.learn_from_settings(session)
 
 
 def add_turn(session: Session, event: NewTurn, origin: Origin) -> None:

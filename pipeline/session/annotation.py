@@ -9,6 +9,7 @@ from pipeline.pins.finding import find_pins
 from pipeline.pins.pin import Pin
 from pipeline.records.content import plain
 from pipeline.session.recalling import index_of
+from pipeline.session.secrets import learn_from_turn
 from pipeline.session.state import Session, Summary
 from pipeline.text.corrections import is_correction
 from pipeline.topics.detector import changes_topic, resumed_topic
@@ -25,6 +26,7 @@ def annotate(session: Session, turn: Turn, before: Sequence[Turn], *, newest: bo
     """`before` are the last turns before it. Only the `newest` turn can change the topic."""
     config, text = session.config, turn.text
     turn.cached_terms = None
+    learn_from_turn(session, turn, before)
     turn.tokens = count_turn_tokens(turn, config.count)
     turn.echo = _is_echo(text, session.summary)
     turn.corrective = turn.role == "user" and not turn.echo and is_correction(text)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from pipeline.memory.contributions import Contribution, fingerprint, merged
+from pipeline.memory.secrets import masked_memory
 from pipeline.pins.pin import Pin, pin_line
 from pipeline.recall.vectors import NO_VECTORS
 from pipeline.records.jobs import (
@@ -22,6 +23,7 @@ from pipeline.records.jobs import (
 from pipeline.session.annotation import checksum
 from pipeline.session.notes import fit_summary, summary_size
 from pipeline.session.state import JobKind, Pending, Session, Summary, with_pins_of
+from pipeline.turns.secrets import masked_turn
 from pipeline.turns.turn import Turn
 
 _LINE_CHARACTERS = 4000
@@ -86,9 +88,12 @@ def take_result(session: Session, result: Result) -> bool:
 
 def contribute(session: Session, memory: Memory) -> None:
     head = session.head
+    if detector := session.config.detector:
+        memory = masked_memory(memory, detector, session.secrets, pinned_facts(session))
     obsolete = [*memory.obsolete, *_outdated_by_pins(session)]
     memory = replace(memory, obsolete=[fingerprint(entry) for entry in obsolete])
-    session.contribution = Contribution(session.id, head.started or 0.0, head.ended, memory)
+    times = head.started or 0.0, head.ended
+    session.contribution = Contribution(session.id, *times, memory, masked=detector is not None)
     session.changes.cells.add("contribution")
 
 
@@ -158,24 +163,22 @@ def _retry_time(session: Session, pending: Pending) -> float:
 
 def _summary_job(session: Session) -> Job:
     head, summary = session.head, session.summary
-    lines, taken = _lines(session.between(summary.through, head.target))
-    through = summary.through + taken
-    return SummaryJob(
-        session.id, head.revision, through, summary.text, lines, summary_size(session)
-    )
+    lines, taken = _lines(session, session.between(summary.through, head.target))
+    through, previous = summary.through + taken, session.secrets.mask(summary.text)
+    return SummaryJob(session.id, head.revision, through, previous, lines, summary_size(session))
 
 
 def _vector_job(session: Session) -> Job:
     head = session.head
     end = min(head.target, head.vectorised + _VECTORS_PER_JOB)
     turns = [session.at(at) for at in range(head.vectorised, end) if _lacks_vector(session, at)]
-    texts = [turn.text[:EMBEDDED_CHARACTERS] for turn in turns]
+    texts = [masked_turn(turn, session.secrets).text[:EMBEDDED_CHARACTERS] for turn in turns]
     return VectorJob(session.id, head.revision, end, [turn.arrival for turn in turns], texts)
 
 
 def _memory_job(session: Session) -> Job:
     head, summary = session.head, session.summary
-    newest_first, _ = _lines(reversed(session.between(summary.through)))
+    newest_first, _ = _lines(session, reversed(session.between(summary.through)))
     known, facts = merged(session.memory.values()), pinned_facts(session)
     return MemoryJob(
         session.id, head.revision, head.remembered, known, summary.text, facts, newest_first[::-1]
@@ -185,12 +188,13 @@ def _memory_job(session: Session) -> Job:
 _JOB_MAKERS = {"summary": _summary_job, "vectors": _vector_job, "memory": _memory_job}
 
 
-def _lines(turns: Iterable[Turn]) -> tuple[list[Line], int]:
+def _lines(session: Session, turns: Iterable[Turn]) -> tuple[list[Line], int]:
     """As many of the turns as one job takes, and how many that is."""
     lines: list[Line] = []
     taken = characters = 0
     for turn in turns:
         if turn.worth_keeping:
+            turn = masked_turn(turn, session.secrets)
             text, half = turn.text, _LINE_CHARACTERS // 2
             if len(text) > _LINE_CHARACTERS:
                 text = f"{text[: half - 1]}…{text[-half:]}"
@@ -203,7 +207,9 @@ def _lines(turns: Iterable[Turn]) -> tuple[list[Line], int]:
 
 
 def _take_summary(session: Session, result: SummaryResult) -> None:
-    text = fit_summary(session, result.text.strip()) or session.summary.text
+    # Its job may have been sent before a secret was known for one.
+    text = session.secrets.mask(result.text.strip())
+    text = fit_summary(session, text) or session.summary.text
     earlier = (*session.summary.earlier[1 - _CHECKSUMS_KEPT :], checksum(text))
     session.summary, session.notes = Summary(text, result.through, earlier), None
     session.head.pending.pop("summary", None)

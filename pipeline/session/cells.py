@@ -1,6 +1,6 @@
 """A session as named cells of JSON, so that a change writes only the cells that it touched.
 
-Redis and ClickHouse hold the same cells. `head` carries the version of the whole format.
+Redis and ClickHouse hold the same cells, secrets aside. `head` carries the format's version.
 """
 
 import sys
@@ -11,12 +11,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.errors import SetupError
+from pipeline.masking.secrets import Secrets
+from pipeline.masking.structures import masked
 from pipeline.memory.contributions import Contribution
 from pipeline.pins.pin import Pin
 from pipeline.records.events import Overrides
 from pipeline.records.parsing import schema_of
+from pipeline.session import secrets
 from pipeline.session.config import EngineConfig
 from pipeline.session.state import SCHEMA, Head, Session, Summary, weigh
+from pipeline.turns.secrets import masked_pins
 from pipeline.turns.tokens import count_turn_tokens
 from pipeline.turns.turn import Turn
 
@@ -57,11 +61,30 @@ def changed_cells(session: Session) -> Cells:
     return cells
 
 
+def cells_to_keep(session: Session, cells: Cells) -> Cells:
+    """The session's changed cells as they may outlive it."""
+    if not (session.secrets or session.head.withheld or secrets.CELL in cells):
+        return cells
+    kept = {name: cell for name, cell in cells.items() if name != secrets.CELL}
+    for name, cell in kept.items():
+        kind, _, position = name.partition(":")
+        if kind == "turn" and cell != GONE:
+            turn = secrets.turn_to_keep(session, int(position))
+            kept[name] = _encode(replace(turn, cached_terms=None))
+        elif kind == "pins":
+            kept[name] = _encode(masked_pins(session.retired_pins, session.secrets))
+        elif kind in ("settings", "summary"):
+            kept[name] = _encode(masked(_value(session, name), session.secrets))
+    return kept
+
+
 def mark_all_changed(session: Session) -> None:
     session.changes.positions.update(range(session.head.base, session.head.count))
     session.changes.cells.update(("head", "settings", "summary", "pins", "user", "contribution"))
     session.changes.cells.update(f"vector:{arrival}" for arrival in session.vectors)
     session.changes.cells.update(f"memory:{source}" for source in session.memory)
+    if session.secrets:
+        session.changes.cells.add(secrets.CELL)
 
 
 def load(
@@ -82,9 +105,14 @@ def load(
             _restore(session, name, value)
     _restore_turns(session, cells)
     _restore_vectors(session, cells)
+    secrets.screen(session)
     if session.head.tokenizer != config.tokenizer and session.turns:
         _count_again(session)
-    elif earlier and _lineage(earlier.head) == _lineage(session.head):
+    elif (
+        earlier
+        and earlier.secrets == session.secrets
+        and _lineage(earlier.head) == _lineage(session.head)
+    ):
         session.index = earlier.index
     return session
 
@@ -105,6 +133,7 @@ def _value(session: Session, name: str) -> object:
         "summary": session.summary,
         "pins": session.retired_pins,
         "contribution": session.contribution,
+        secrets.CELL: session.secrets.masks or None,
         # Written once, for the stores' index of a user's sessions.
         "user": session.head.user_id,
     }[name]
@@ -121,6 +150,8 @@ def _restore(session: Session, name: str, value: bytes) -> None:
             session.summary = msgspec.json.decode(value, type=Summary)
         case "pins":
             session.retired_pins = msgspec.json.decode(value, type=list[Pin])
+        case secrets.CELL:
+            session.secrets = Secrets(msgspec.json.decode(value, type=dict[str, str]))
         case "contribution":
             session.contribution = decode_contribution(value)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pipeline.masking.detector import Detector
 from pipeline.records.inbound import Format, Strategy
 
 
@@ -21,6 +22,9 @@ class EngineConfig:
     max_rounds: int
     keep_rounds: int
     pin_patterns: tuple[re.Pattern[str], ...]
+    # None if nothing is masked.
+    detector: Detector | None
+    masks_requests: bool
     recall_turns: int
     uses_vectors: bool
     embedding_model: str

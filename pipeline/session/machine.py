@@ -10,6 +10,7 @@ from dataclasses import fields
 
 from pipeline.errors import InvalidRecord
 from pipeline.memory.contributions import UserHistory, current_entries
+from pipeline.memory.secrets import masked_history
 from pipeline.records.events import (
     Configure,
     End,
@@ -23,7 +24,7 @@ from pipeline.records.events import (
 )
 from pipeline.records.jobs import Memory, Result
 from pipeline.records.keys import tenant_key
-from pipeline.session import background, rewinding
+from pipeline.session import background, rewinding, secrets
 from pipeline.session.adding import add_turn, configure
 from pipeline.session.compaction import compact, retire_oldest
 from pipeline.session.editing import revise
@@ -225,7 +226,10 @@ def _record_time(session: Session, origin: Origin) -> float:
 def _meet_user(session: Session, user_id: str, user: UserHistory) -> None:
     session.head.user_id = user_id
     session.changes.cells.update(f"memory:{source}" for source in session.memory)
-    session.memory, session.notes = current_entries(user), None
+    session.memory, session.notes = (
+        current_entries(masked_history(user, session.config.detector)),
+        None,
+    )
     session.memory.pop(session.id, None)
     session.changes.cells.update(["user", *(f"memory:{source}" for source in session.memory)])
 
@@ -233,6 +237,7 @@ def _meet_user(session: Session, user_id: str, user: UserHistory) -> None:
 def _close(session: Session) -> None:
     head = session.head
     pass_time(session, END_OF_TIME)
+    secrets.forget_secrets(session)
     head.closed, head.floor = True, head.count
     if head.user_id and session.config.keeps_memory and head.remembered < head.count:
         head.remembered, head.memory_due = head.count, True

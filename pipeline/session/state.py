@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from pipeline.eviction import POLICIES
 from pipeline.eviction.policy import EvictionPolicy, History
+from pipeline.masking.secrets import NO_SECRETS, Secrets
 from pipeline.memory.contributions import Contribution
 from pipeline.pins.merging import merge_pins
 from pipeline.pins.pin import Pin
@@ -88,6 +89,11 @@ class Head(Struct, omit_defaults=True):
     remembered: int = 0
     memory_due: bool = False
 
+    # Whether all that it holds has been searched for secrets
+    screened: bool = False
+    # The positions of turns that end in a number which is still being said
+    withheld: tuple[int, ...] = ()
+
 
 class Summary(Struct, omit_defaults=True):
     text: str = ""
@@ -140,6 +146,7 @@ class Session:
     # What the user's earlier sessions gave this one, and what it gives to later ones.
     memory: dict[str, Contribution] = field(default_factory=dict)
     contribution: Contribution | None = None
+    secrets: Secrets = field(default_factory=lambda: NO_SECRETS)
     changes: Changes = field(default_factory=Changes)
 
     # Worked out from the above, and never stored

@@ -43,6 +43,17 @@ class Settings(BaseSettings):
         120, gt=0, description="How long an unanswered tool call holds a reply back."
     )
 
+    # Secrets
+    mask: Literal["stored", "all", "off"] = Field(
+        "stored",
+        description="`stored`: secrets are masked in all that outlives their session. "
+        "`all`: also before Kafka and in the request.",
+    )
+    mask_patterns: list[str] = Field([], description="Regular expressions for more secrets.")
+    mask_contacts: list[Literal["email", "phone", "address"]] = Field(
+        [], description="Also mask any of `email`, `phone`, `address`."
+    )
+
     # Speech
     clean_speech: bool = Field(
         True, description="Remove fillers, repeats and restarts from speech."
@@ -133,7 +144,7 @@ class Settings(BaseSettings):
         "info", description="The least serious message that is logged."
     )
 
-    @field_validator("pin_patterns")
+    @field_validator("pin_patterns", "mask_patterns")
     @classmethod
     def _patterns_compile(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:

@@ -24,6 +24,7 @@ from pipeline.records.events import Origin
 from pipeline.records.keys import join_key, split_key
 from pipeline.records.parsing import parse_json
 from pipeline.session.cells import Cells, load
+from pipeline.session.secrets import mask_for_people
 from pipeline.session.state import Session
 from pipeline.settings import Settings
 from pipeline.stores.redis.keys import Keys
@@ -69,7 +70,9 @@ class Contexts:
             raise refusal(web.HTTPNotFound, "There is no such session.")
         return session
 
-    async def preview(self, session_id: str, turn: object) -> tuple[Built, Session]:
+    async def preview(
+        self, session_id: str, turn: object, *, masked: bool = False
+    ) -> tuple[Built, Session]:
         """The context that the turn would get, and the session that it would leave."""
         try:
             if not isinstance(turn, dict):
@@ -77,6 +80,8 @@ class Contexts:
             tenant, name = split_key(session_id)
             event = checked_preview({**turn, "tenant_id": tenant, "session_id": name})
             session, now = await self._find(session_id), time.time()
+            if masked:
+                await self._compute(partial(mask_for_people, session))
             event.turn_id = event.turn_id or f"preview-{session.head.arrivals}"
             # From no partition, so that it cannot pass for a repeat.
             record = InboundRecord(event, Origin(-1, 0, now))

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import click
 import pytest
@@ -33,7 +34,8 @@ def other_value(field):
             at_most = any(getattr(bound, "le", None) == field.default for bound in field.metadata)
             return field.default + (-1 if at_most else 1)
         case list():
-            return ["one", "二"]
+            (item,) = get_args(field.annotation)
+            return list(get_args(item)) or ["one", "二"]
     return "other"
 
 

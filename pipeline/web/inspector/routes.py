@@ -70,8 +70,10 @@ class Inspector:
     async def _preview(self, request: web.Request) -> web.Response:
         """The body is the question, as plain text."""
         session_id, question = _session_id(request), (await request.read()).decode(errors="replace")
-        built, session = await self._contexts.preview(session_id, {"content": question})
-        seen = _seen_in(session, built, question)
+        built, session = await self._contexts.preview(
+            session_id, {"content": question}, masked=True
+        )
+        seen = _seen_in(session, built, session.secrets.mask(question))
         found = await self._reader.ask(lambda queries: history.explained(queries, session_id, seen))
         return json_reply({**found, "request": built.context["request"]})
 

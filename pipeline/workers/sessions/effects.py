@@ -7,7 +7,8 @@ from msgspec import Raw
 from pipeline.engine.step import Outcome, Published
 from pipeline.pins.pin import pin_line
 from pipeline.records.internal import ContextRow, Erased, LogEntry, Saved, SummaryRow
-from pipeline.session.cells import Cells
+from pipeline.session.cells import Cells, cells_to_keep
+from pipeline.turns.secrets import masked_pins
 from pipeline.turns.tokens import total_tokens
 from pipeline.workers.sessions.owned import OwnedSession
 
@@ -35,12 +36,15 @@ def effects_of(owned: OwnedSession, outcome: Outcome, now: float) -> Effects:
     for each in changes.summaries:
         usage = each.seconds, each.input_tokens, each.output_tokens
         whose = session.id, head.user_id or "", head.version
-        entries.append(SummaryRow(*whose, each.through, each.text, each.author, *usage))
+        entries.append(
+            SummaryRow(*whose, each.through, session.secrets.mask(each.text), each.author, *usage)
+        )
     if outcome.published:
         entries.append(context_row(owned, outcome.published, now))
     if write and write.cells:
         write.cells, owned.extra_cells = owned.extra_cells | write.cells, {}
-        entries += log_saved(session.id, head.user_id, head.version, head.base, write.cells)
+        kept = cells_to_keep(session, write.cells)
+        entries += log_saved(session.id, head.user_id, head.version, head.base, kept)
     return Effects(owned, outcome, entries)
 
 
@@ -87,7 +91,7 @@ def context_row(owned: OwnedSession, published: Published, now: float) -> Contex
         recall_tokens=built.recall_tokens,
         turn_ids=list(dict.fromkeys([turn.id for turn in built.turns])),
         recalled=context["recalled"],
-        pinned=[pin_line(pin) for pin in new_pins],
+        pinned=[pin_line(pin) for pin in masked_pins(new_pins, session.secrets)],
         degraded=list(context["degraded"]),
         latency_ms=None if waited is None else round(max(waited, 0) * 100_000) / 100,
         rewinds=context.get("rewinds", 0),

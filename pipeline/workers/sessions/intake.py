@@ -4,12 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.decoding import claimed_ids, claimed_tenant, decode
 from pipeline.engine.inputs import InboundRecord, SessionInput
 from pipeline.errors import InvalidRecord
 from pipeline.kafka.offsets import Delivery
 from pipeline.kafka.topics import Topics, home_key, home_partition
+from pipeline.masking.detector import Detector
+from pipeline.masking.records import masked_record
+from pipeline.masking.secrets import Secrets
 from pipeline.records.events import EraseUser, NewTurn, Origin
 from pipeline.records.internal import (
     EraseForUser,
@@ -95,6 +99,13 @@ def dead_letter(
         key=key,
         original=record[:_MOST_BYTES_KEPT],
     )
+
+
+def masked_letter(letter: DeadLetter, detector: Detector | None, known: Secrets) -> DeadLetter:
+    if detector is None:
+        return letter
+    original, _ = masked_record(letter.original, detector, known)
+    return replace(letter, original=original[:_MOST_BYTES_KEPT])
 
 
 def _sort_turn(intake: Intake, delivery: Delivery, partitions: int) -> None:

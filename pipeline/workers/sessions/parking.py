@@ -3,12 +3,17 @@
 Past a deadline it gets contexts made of the waiting records alone, marked as lacking `history`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from msgspec.structs import replace
+
+from pipeline.decoding import decode
 from pipeline.engine.inputs import InboundRecord, Wake
 from pipeline.engine.signals import ScoredQuestion
 from pipeline.engine.step import BatchContext, Outcome, apply_inputs, next_version, publish_context
+from pipeline.errors import InvalidRecord
+from pipeline.masking.records import masked_record
 from pipeline.recall.ranking import NO_SIGNALS
 from pipeline.records.internal import (
     Forwarded,
@@ -21,7 +26,7 @@ from pipeline.records.internal import (
 )
 from pipeline.session import machine
 from pipeline.session.cells import Cells, Write
-from pipeline.session.state import Changes
+from pipeline.session.state import Changes, Session
 from pipeline.workers.packets import items_of
 from pipeline.workers.sessions.effects import Effects, context_row, log_saved
 from pipeline.workers.sessions.intake import PlacedInput, as_input
@@ -45,7 +50,8 @@ def park(
     if now >= restoring.ask_at:
         effects.entries.append(RestoreRequest(session.id, user_id or "", restoring.token))
         restoring.ask_at = now + min(max(now - restoring.since, _FIRST_RETRY_S), _LONGEST_RETRY_S)
-    effects.entries += log_saved(session.id, user_id, restoring.version, 0, parked)
+    kept = _as_cells(session.id, _masked(session, inputs))
+    effects.entries += log_saved(session.id, user_id, restoring.version, 0, kept)
     deadline = restoring.since + deadline_s
     if owned.owes_context and now >= deadline:
         session.head.version = restoring.version
@@ -71,7 +77,21 @@ def unpark(cells: Iterable[bytes]) -> list[PlacedInput]:
     ]
 
 
-def _as_cells(session_id: str, inputs: Sequence[PlacedInput]) -> Cells:
+def _masked(session: Session, inputs: Sequence[PlacedInput]) -> Iterator[PlacedInput]:
+    """The question that a record answers may be in the past that has not come yet."""
+    known, detector = session.secrets, session.config.detector
+    for each in inputs:
+        if detector and isinstance(each.input, InboundRecord):
+            record, known = masked_record(each.input.record, detector, known)
+            try:
+                decode(record)
+            except InvalidRecord:  # The masks took it past a limit, so only Redis holds it.
+                continue
+            each = replace(each, input=replace(each.input, record=record))
+        yield each
+
+
+def _as_cells(session_id: str, inputs: Iterable[PlacedInput]) -> Cells:
     cells = {}
     for each in inputs:
         given, name = each.input, WAITING + each.place

@@ -15,6 +15,7 @@ from pipeline.engine.inputs import Wake
 from pipeline.engine.signals import RecallQuery
 from pipeline.kafka.consumer import Delivery, Outgoing
 from pipeline.kafka.topics import home_key
+from pipeline.masking.secrets import NO_SECRETS
 from pipeline.records.internal import (
     IndexRebuildRequest,
     LogEntry,
@@ -24,12 +25,12 @@ from pipeline.records.internal import (
     pack,
 )
 from pipeline.records.keys import in_words
-from pipeline.records.outbound import TURNS_HEADER
+from pipeline.records.outbound import TURNS_HEADER, DeadLetter
 from pipeline.stores.redis.checkpoints import Checkpoints, DataLostError, FencedError
 from pipeline.web import metrics
 from pipeline.workers.sessions.batch import Batch, WorkerResources
 from pipeline.workers.sessions.effects import Effects
-from pipeline.workers.sessions.intake import Intake, PlacedInput, dead_letter, sort
+from pipeline.workers.sessions.intake import Intake, PlacedInput, dead_letter, masked_letter, sort
 from pipeline.workers.sessions.outbox import Outbox
 from pipeline.workers.sessions.owned import OwnedSession
 
@@ -225,8 +226,14 @@ class Partition:
             if outcome.tombstone or published or (owned and owned.owes_context):
                 self._owed.add(session_id)
         outbox.add_inbox_messages(topics, intake.misplaced)
-        outbox.add_log(topics, self._number, entries, refused)
+        outbox.add_log(topics, self._number, entries, [self._masked(e, done) for e in refused])
         return outbox, contexts
+
+    def _masked(self, letter: DeadLetter, done: dict[str, Effects]) -> DeadLetter:
+        effects = done.get(letter.session_id)
+        owned = effects.owned if effects else self.cache.peek(letter.session_id)
+        known = owned.session.secrets if owned else NO_SECRETS
+        return masked_letter(letter, self._resources.config.detector, known)
 
     def _fields(self, applied: dict[str, int], rebuild: int) -> dict[str, str]:
         offsets = {name: str(applied.get(topic, -1)) for name, topic in self._sources.items()}

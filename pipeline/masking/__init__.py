@@ -1,0 +1,1 @@
+"""Finds secrets in text, and puts typed masks in their place."""

@@ -1,0 +1,100 @@
+"""Which secrets a speaker may now give with no label, because of what was said before."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from pipeline.masking.hints import hints_of
+from pipeline.masking.labels import PUBLIC, SOME_CODE, Label, labels_in
+from pipeline.masking.masks import CARD, CODE, NUMBER, fold
+from pipeline.masking.numbers import numbers_in
+
+LOOK_BACK = 12
+_READ = 400
+_ASIDE = 60
+_REQUEST = re.compile(
+    r"\b(?:what|which|enter|provide|tell|give|type|read|say|share|confirm|choose|need|have|repeat"
+    r"|send me|paste|and your)\b|请问|输入|提供|告诉|告知|[报说念]一?下|发给?我|麻烦"
+)
+_ASKS_FOR_PART = re.compile(r"last (?:4|four)|[后末][4四]位|尾号")
+_WHOLE_CARD = re.compile("num|no\\b|detail|[号號]")
+_GO_ON = re.compile(
+    r"go (?:on|ahead)|continue|next|rest|again|repeat|more time|listening|take your time"
+    r"|incorrect|wrong|match|继续|接着|后面|再|重新|不对|错误|不正确|慢慢"
+)
+_OTHER_QUESTION = re.compile(r"[?？吗呢]|name|姓名")
+_TRAILING_MASK = re.compile(r"\[(card|national ID|PIN|one-time code)\]\W{0,3}\Z")
+
+
+class Expected(NamedTuple):
+    kinds: frozenset[str] = frozenset()
+    # It was asked for in so many words, so that even a plain word is the answer.
+    asked: bool = False
+    # The digits that the speaker has just said, which the next may go on from.
+    digits_before: tuple[str, ...] = ()
+
+
+NOTHING = Expected()
+# For a record that is read without its conversation.
+UNKNOWN = Expected(frozenset([NUMBER]))
+
+
+def expected_after(newest_first: Iterable[tuple[str, str]]) -> Expected:
+    """From the roles and texts of earlier turns. It sees past "go on" and a number's first part."""
+    digits: tuple[str, ...] = ()
+    for role, whole in islice(newest_first, LOOK_BACK):
+        if role not in ("user", "assistant"):
+            continue
+        text = whole[-_READ:]
+        folded = fold(text)
+        if role == "assistant":
+            if hints_of(text, folded).label and (expected := asked_for(text, folded)).kinds:
+                return expected._replace(digits_before=digits)
+            is_aside = len(text) <= _ASIDE and (
+                _GO_ON.search(folded) or (len(text) < 16 and not _OTHER_QUESTION.search(folded))
+            )
+            if not is_aside or labels_in(text, folded):
+                break
+            continue
+        last = [*numbers_in(folded)][-1:]
+        if last and len(folded) - last[0][-1].end <= 2:
+            digits = ("".join(group.digits for group in last[0]), *digits)
+        if kinds := _left_open(text, folded, last[0][0].start if last else len(folded)):
+            return Expected(kinds - {PUBLIC}, False, () if PUBLIC in kinds else digits)
+        if len(text) > _ASIDE:
+            break
+    return Expected(digits_before=digits)
+
+
+def asked_for(text: str, folded: str) -> Expected:
+    # "Which card?" is answered by its last digits.
+    labels = [
+        label
+        for label in labels_in(text, folded)
+        if label.kind != CARD or _WHOLE_CARD.search(folded, label.start, label.end + 8)
+    ]
+    requests = [match.start() for match in _REQUEST.finditer(folded)]
+    for start in reversed(requests):
+        if named := [label for label in labels if label.start >= start]:
+            if _ASKS_FOR_PART.search(folded, start):
+                named = [label for label in named if label.kind != CARD]
+            return Expected(_kinds(named), asked=True)
+    ends_on_another = labels and labels[-1].kind == PUBLIC
+    is_about_another = ends_on_another and not requests and _OTHER_QUESTION.search(folded)
+    return NOTHING if is_about_another else Expected(_kinds(labels))
+
+
+def _kinds(labels: list[Label]) -> frozenset[str]:
+    kinds = (CODE if label.kind == SOME_CODE else label.kind for label in labels)
+    return frozenset(kinds) - {PUBLIC}
+
+
+def _left_open(text: str, folded: str, number_start: int) -> frozenset[str]:
+    """What the speaker named last, if they stopped at the name or at its digits."""
+    if mask := _TRAILING_MASK.search(text):
+        return frozenset([mask[1]])
+    labels = labels_in(text, folded)
+    if not labels or number_start - labels[-1].end > 20:
+        return frozenset()
+    return _kinds(labels[-1:]) or frozenset([PUBLIC])

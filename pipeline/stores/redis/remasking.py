@@ -1,0 +1,71 @@
+"""Masks the closed sessions and the users' memory that Redis already holds."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import cast
+
+from redis.asyncio import Redis
+
+from pipeline.masking.detector import Detector
+from pipeline.masking.secrets import Secrets
+from pipeline.session.cells import GONE, Cells, decode_head
+from pipeline.stores.redis.keys import Keys
+from pipeline.stores.remasking import changes_to_cells, masked_cell, secrets_in_cells
+
+# A field that has changed or expired since it was read is left alone.
+_REPLACE = """
+if redis.call('HGET', KEYS[1], ARGV[1]) ~= ARGV[2] then return 0 end
+if ARGV[3] == ARGV[4] then redis.call('HDEL', KEYS[1], ARGV[1])
+else redis.call('HSET', KEYS[1], ARGV[1], ARGV[3]) end
+return 1
+"""
+
+
+class RedisMasker:
+    """`archived` gives the secrets that were found in a session's archived turns."""
+
+    def __init__(
+        self, redis: Redis, keys: Keys, detector: Detector, archived: Callable[[str], Secrets]
+    ) -> None:
+        self._redis, self._keys, self._detector, self._archived = redis, keys, detector, archived
+        self._replace = redis.register_script(_REPLACE)
+        self._secrets: dict[str, Secrets] = {}
+
+    async def run(self) -> int:
+        """Returns how many values it changed."""
+        count, detector = 0, self._detector
+        async for _, session_id, cells in self._hashes("session"):
+            if found := secrets_in_cells(cells, detector):
+                self._secrets[session_id] = self._archived(session_id) | found
+        async for key, session_id, fields in self._hashes("memory"):
+            secrets = self._secrets_of(session_id)
+            changes = {
+                user: masked_cell("memory", cell, detector, secrets)
+                for user, cell in fields.items()
+            }
+            count += await self._write(key, fields, changes)
+        async for key, session_id, cells in self._hashes("session"):
+            if "head" not in cells or not decode_head(cells["head"]).closed:
+                # The bot may still need its own secrets.
+                cells = {name: cell for name, cell in cells.items() if name.startswith("memory:")}
+            secrets = self._secrets_of(session_id)
+            changes = changes_to_cells(cells, detector, secrets, self._secrets_of)
+            count += await self._write(key, cells, changes)
+        return count
+
+    def _secrets_of(self, session_id: str) -> Secrets:
+        return self._secrets.get(session_id) or self._archived(session_id)
+
+    async def _hashes(self, kind: str) -> AsyncIterator[tuple[bytes, str, Cells]]:
+        root = self._keys.root
+        async for key in self._redis.scan_iter(f"{root}:[0-9]*:{kind}:*", 1000, "hash"):
+            _, its_kind, session_id = key.decode().removeprefix(f"{root}:").split(":", 2)
+            if its_kind == kind:
+                fields = cast(dict[bytes, bytes], await self._redis.hgetall(key))
+                yield key, session_id, {name.decode(): value for name, value in fields.items()}
+
+    async def _write(self, key: bytes, old: Cells, changes: Cells) -> int:
+        count = 0
+        for name, new in changes.items():
+            if new != old[name]:
+                count += await self._replace([key], [name, old[name], new, GONE])
+        return count

@@ -1,0 +1,230 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.masking.detector import Detector
+from pipeline.masking.questions import expected_after
+from pipeline.masking.records import masked_record
+from pipeline.masking.secrets import NO_SECRETS
+from pipeline.masking.structures import masked, texts_in
+
+DETECTOR = Detector()
+# In pieces, so that no scanner of repositories takes them for real ones.
+KEY = "sk-" + "ant-api03-Zk3vQ9xLm2Pq8RtY7wAb4Cd"
+PEM = (
+    "-----BEGIN RSA PRIVATE"
+    + " KEY-----\n"
+    + "MIIEow9AKCAQEAx7" * 4
+    + "\n-----END RSA PRIVATE KEY-----"
+)
+
+
+def mask(value, *before, detector=DETECTOR):
+    """`before` are the earlier turns, oldest first. The last is the assistant's."""
+    turns = [("user" if n % 2 else "assistant", text) for n, text in enumerate(reversed(before))]
+    found = (
+        f for text in texts_in(value) for f in detector.find(text, lambda: expected_after(turns))
+    )
+    return masked(value, NO_SECRETS.plus(found))
+
+
+# What stands between « and » becomes the mask that follows it.
+TOLD = """
+Charge «5555 5555 5555 4444»[card ending 4444], please.
+«378282246310005»[card ending 0005]
+My card is «4012-8888-8888-1881»[card ending 1881], exp 12/27, CVV «318»[CVV].
+card «4012 8888 8888 1881»[card ending 1881] 12/27 «318»[CVV]
+My credit card «4012 8888 8888 1882»[card ending 1882] was declined.
+Refund the order to «4012888888881881»[card ending 1881].
+卡号是«６２２２　０２１２　３４５６　７８９０　１２８»[card ending 0128]，安全码«３１８»[CVV]
+it's «forty twelve, double eight 88, uh, eight triple eight, eighteen eighty-one»[card ending 1881]
+我的卡号是«六二二二零二幺二三四五六七八九零»[card ending 7890]
+my card number is «4012 8888»[card]
+The three digits on the back are «318»[CVV].
+the security code on my card is «three one eight»[CVV]
+My PIN is «9034»[PIN], one moment.
+pin«9034»[PIN]
+my PIN for the debit card is «9034»[PIN]
+I forgot my PIN, I think it was «9 0 3 4»[PIN]
+Change my PIN from «9034»[PIN] to «7716»[PIN].
+My PIN is «9034»[PIN], no sorry, «9043»[PIN]
+«9034»[PIN] is my PIN
+支付密码是«三个八幺二三»[PIN]
+«583920»[one-time code] is your verification code.
+The code you sent to my phone is «583 920»[one-time code].
+I got the code «5839»[one-time code] by text
+OTP: «A7K-29Q»[one-time code]
+验证码«583920»[one-time code]一直不对
+【某行】您的验证码为：«583920»[one-time code]，5分钟内有效
+My password is «Xk9#mPl2!»[password] and it fails.
+my password is «sunflower»[password].
+The password is «correct horse battery staple»[password]
+password '«open sesame 7»[password]' was refused
+login ann@example.com with password «Blue_Falcon77»[password].
+my password is «capital b, l, u, e, seven seven»[password]
+Login: ann / «Blue_Falcon77»[password]
+Use «583920»[one-time code] to verify your account
+DB_PASSWORD=«hunter2»[password]
+postgres://ann:«s3cr3tpw»[password]@db.example.com/shop
+我的密码是«Ｚｈａｎｇ８８８»[password]，登录不了
+密码改成«abc12345»[password]了
+wifi密码«88886666»[password]
+Here's my SSN: «536-22-1874»[national ID]
+It says «536-22-1874»[national ID] on the form.
+my social is «five three six two two one eight seven four»[national ID]
+身份证号«11010519491231002X»[national ID]。
+张三，«440304 19900307 1234»[national ID]，已登记
+PAN card number '«ABCDE1234F»[national ID]'
+My national insurance number is «QQ 12 34 56 C»[national ID].
+Authorization: Bearer «9f8a7b6c5d4e3f2a1b0c»[API key]
+my api key is «a1b2c3d4e5f6g7h8»[API key].
+""".strip().splitlines()
+
+
+def both_forms(marked):
+
+    return re.sub(r"«(.*?)»\[.*?\]", r"\1", marked), re.sub("«.*?»", "", marked)
+
+
+@pytest.mark.parametrize("marked", [*TOLD, f"Use «{KEY}»[API key]."])
+def test_a_secret_gets_its_mask_once(marked):
+    raw, expected = both_forms(marked)
+    assert mask(raw) == expected
+    assert mask(expected) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "My order number is 4012888888881881.",
+        "Tracking: 9400 1118 9922 3197 4284 90",
+        "tracking number 378282246310005",
+        "订单号110105194912310021，快递单号4012888888881881",
+        "Call +4012888888881881 or 415-737-0100.",
+        "Paid with credit_card_7815826 and gift card 6011000990139424.",
+        "The card ending in 1881 was charged $1,250.00.",
+        "My booking code is 583920, the zip code 94107 and the promo code SAVE20.",
+        "I forgot my password and my order is QX-70418.",
+        "My password is not working.",
+        "from auth import password_validation, check(password, last_login2)",
+        "Use a **password manager**: rest it in the pan for 10-15 minutes.",
+        "Readings: [40, 12, 88, 88, 88, 88, 18, 81] and 7, 4012, 88, 888888, 1881",
+        "My employee ID number is 4471902.",
+        "The password is incorrect. The password was changed yesterday.",
+        "Your password must be 8-20 characters.",
+        "Reset your password at https://example.com/reset2",
+        "I entered my PIN 3 times in 2024.",
+        "We sent a 6-digit code, valid for 300 seconds.",
+        "密码忘了，手机号是13812345678",
+        "验证码已发送到13812345678",
+        '{"max_tokens": 40960000, "next_page_token": "a1b2c3d4e5f6", "ratio": 0.4012888888881881}',
+        "shopping 9034 spinning 7716, a task-list-of-many-different-things",
+    ],
+)
+def test_what_is_no_secret_stays(text):
+    assert mask(text) == text
+
+
+@pytest.mark.parametrize(
+    ("before", "marked"),
+    [
+        (["What is your PIN?"], "«9034»[PIN]"),
+        (["What is your PIN?"], "Sure, it's «nine oh three four»[PIN]."),
+        (["请输入短信验证码"], "«五八三九二零»[one-time code]"),
+        (["I've sent a code to your phone. What is it?"], "«583920»[one-time code]"),
+        (["And the CVV?"], "«318»[CVV]"),
+        (["Please tell me your password."], "«sunflower»[password]"),
+        (["What's your password?"], "I think it's «Blue_Falcon77»[password], or close"),
+        (["请问您的密码是多少？"], "«zhang888»[password]"),
+        (["请提供身份证号"], "«110105491231002»[national ID]"),
+        (["What's your PIN?", "One second.", "Take your time."], "«9034»[PIN]"),
+        (["What's your PIN?", "9043", "That is incorrect. Try again."], "«9034»[PIN]"),
+        (["My card number is 4012 8888", "Go on."], "«8888 1881»[card]"),
+        (["What's your password?"], "I forgot"),
+        (["What's your password?"], "My order is QX-70418"),
+        (["Which card would you like to use?"], "1881"),
+        (["What is your card number?"], "«4012 8888»[card]"),
+        (["What is your order number?"], "583920"),
+        (["To reset your PIN, what is your order number?"], "583920"),
+        (["What are the last four digits of your card?"], "1881"),
+        (["What's your PIN?", "9034", "Thanks. Which order is it?"], "583920"),
+    ],
+)
+def test_an_answer_is_read_with_its_question(before, marked):
+    raw, expected = both_forms(marked)
+    assert mask(raw, *before) == expected
+
+
+def test_json_stays_json():
+    inner = json.dumps({"note": "密码是zhang888"})
+    given = {"cardNumber": 4012888888881881, "cvv": 318, "newPassword": 'a"b\\c 1', "pem": PEM}
+    assert json.loads(mask(json.dumps({**given, "order": 70418, "body": inner}))) == {
+        "cardNumber": "[card ending 1881]",
+        "cvv": "[CVV]",
+        "newPassword": "[password]",
+        "pem": "[private key]",
+        "order": 70418,
+        "body": '{"note":"密码是[password]"}',
+    }
+
+
+def test_a_signed_block_is_left_out_and_never_changed():
+    clean = {"type": "thinking", "thinking": "Look it up.", "signature": "c2ln"}
+    telling = clean | {"thinking": "The PIN is 9034."}
+    assert mask([clean, telling, {"type": "text", "text": "9034"}]) == [
+        clean,
+        {"type": "text", "text": "[PIN]"},
+    ]
+
+
+def test_an_operator_adds_patterns_and_contacts():
+    text = (
+        "Staff E-20417 (ann@example.com, 415-737-0100) lives at 12 Elm Street. 住在朝阳区建国路88号"
+    )
+    detector = Detector([r"Staff (?P<staff_pin>E-\d+)"], ["email", "phone", "address"])
+    expected = "Staff [staff pin] ([email], [phone]) lives at [address]. 住在[address]"
+    assert mask(text) == text
+    assert mask(text, detector=detector) == mask(expected, detector=detector) == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
+@pytest.mark.parametrize("end", ['"}', ""])
+def test_a_record_is_masked_however_broken(encoding, end):
+    record = ('{"session_id": "9034", "content": "我的密码是zhang888，PIN 7716 ' + end).encode(
+        encoding
+    )
+    result = masked_record(record, DETECTOR)[0]
+    text = result.decode("utf-8" if end else encoding)
+    assert text == '{"session_id": "9034", "content": "我的密码是[password]，PIN [PIN] ' + end
+
+
+def test_a_prefix_or_an_escape_hides_nothing():
+    prefix, record = b"\0\0\0\0\x07", json.dumps({"content": "密码是zhang888"}).encode()
+    expected = '{"content": "密码是[password]"}'.encode()
+    assert masked_record(prefix + record, DETECTOR)[0] == prefix + expected
+    assert masked_record(record[:-1], DETECTOR)[0] == expected[:-1]
+
+
+WORDS = [
+    "PIN",
+    "card",
+    "password",
+    "is",
+    "密码",
+    "9034",
+    "4012 8888",
+    "8888 1881",
+    "four",
+    "幺",
+    "İ",
+]
+
+
+@given(st.lists(st.sampled_from([*WORDS, *" ,.:'\"[{\\\n"]) | st.text(max_size=3)).map(" ".join))
+def test_any_text_can_be_masked_and_loses_what_was_found(text):
+    secrets = NO_SECRETS.plus(DETECTOR.find(text))
+    once = secrets.mask(text)
+    assert secrets.mask(once) == once

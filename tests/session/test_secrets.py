@@ -1,0 +1,182 @@
+"""A secret is there for the bot while its session is open, and nowhere else."""
+
+import json
+import re
+from functools import partial
+
+import pytest
+
+from pipeline.decoding import decode
+from pipeline.engine import Engine
+from pipeline.engine.inputs import InboundRecord
+from pipeline.engine.signals import recall_query
+from pipeline.memory.contributions import Contribution, UserHistory
+from pipeline.records.internal import encode
+from pipeline.records.jobs import Memory
+from tests.support.chat import Chat
+from tests.support.warehouse import Log
+
+CARD = "4012 8888 8888 1881"
+SECRETS = ("8888", "9034", "Blue_Falcon", "583920")
+
+
+def leaks(*stored):
+    text = b"".join(each if isinstance(each, bytes) else encode(each) for each in stored).decode()
+    # Times and versions have every digit in them.
+    text = re.sub(
+        r"[0-9]{10,}(\.[0-9]+)?|[0-9]\.[0-9]+", "", text.replace("4012888888881881", CARD)
+    )
+    return [secret for secret in SECRETS if secret in text]
+
+
+def tell_secrets(user, bot, send):
+    user(f"My card is {CARD}, and my order is QX-70418.", metadata={"password": "Blue_Falcon77"})
+    bot("What is your PIN?")
+    user("9034")
+    call = {"type": "tool_use", "id": "c", "name": "send_otp", "input": {"value": 9034}}
+    bot([{"type": "text", "text": "Checking 9034."}, call])
+    send(role="tool", tool_call_id="c", content="583920")
+    bot("Done.")
+
+
+def telling(**config):
+    chat = Chat(**config)
+    chat.user("Hello.", user_id="ann")
+    tell_secrets(chat.user, chat.bot, chat.send)
+    return chat
+
+
+def test_the_bot_has_them_after_they_leave_the_window_and_after_a_reload():
+    chat = telling(slow_jobs=True)
+    assert leaks(chat.context.request) == ["8888", "9034", "583920"]
+    chat.small_talk(20)
+    for job in list(chat.jobs):
+        chat.finish(job)
+    chat.session = chat.loaded()
+    assert CARD in json.dumps(chat.user("Which card did I give you?").request)
+    chat.send(type="end")
+    assert {type(job).__name__ for job in chat.jobs} == {"SummaryJob", "VectorJob", "MemoryJob"}
+    assert leaks(chat.jobs, *chat.store.values()) == []
+
+
+@pytest.mark.parametrize(
+    "close", [lambda chat: chat.send(type="end"), lambda chat: chat.wait(2000)]
+)
+def test_closing_leaves_masks(close):
+    chat = telling()
+    assert leaks(close(chat).request, *chat.store.values()) == []
+    assert "card: [card ending 1881]" in chat.session.contribution.memory.facts
+    reopened = json.dumps(chat.user("I am back.").request)
+    for kept in ("[card ending 1881]", "Checking [PIN].", "[one-time code]", "QX-70418"):
+        assert kept in reopened
+
+
+def test_an_end_and_a_new_turn_in_one_batch_still_mask():
+    chat = telling()
+    records = chat.record(type="end"), chat.record(role="user", content="I am back.")
+    assert leaks(chat.give(*(InboundRecord(decode(v), at) for v, at in records)).request) == []
+
+
+def test_all_masks_the_request_and_off_masks_nothing():
+    assert leaks(telling(masks_requests=True).context.request) == []
+    chat = telling(detector=None)
+    assert leaks(chat.send(type="end").request) == ["8888", "9034", "583920"]
+
+
+def test_the_question_is_embedded_masked():
+    chat = Chat(uses_vectors=True, embedding_model="test")
+    chat.small_talk(20)
+    chat.user("Is my PIN 9034 fine?")
+    assert recall_query(chat.session).question.text == "Is my PIN [PIN] fine?"
+
+
+def test_nothing_that_is_logged_holds_one():
+    log = Log()
+    log.send("s", role="system", content="The caller's password is Blue_Falcon77.", user_id="ann")
+    tell_secrets(partial(log.user, "s"), partial(log.bot, "s"), partial(log.send, "s"))
+    log.small_talk("s", 20)
+    assert CARD in json.dumps(log.contexts["s"][-1])
+    assert leaks(log.entries) == []
+    assert b"[card ending 1881]" in encode(log.entries)
+
+
+@pytest.mark.parametrize(
+    "heard",
+    [
+        [("4012 8888", False), ("4012 8888 8888", False), (CARD, True)],
+        [("it is 4012 8888", True), ("8888 1881", True)],
+        [("四零幺二八八八八", True), ("八八八八幺八八幺", True)],
+    ],
+)
+def test_no_part_of_a_dictated_card_is_logged(heard):
+    log = Log()
+    for number, (text, final) in enumerate(heard):
+        log.now -= 0.9
+        ends = final and number == len(heard) - 1
+        log.user("s", text, voice={"final": final, "end_of_turn": ends})
+    logged = encode(log.entries).decode()
+    assert "[card ending 1881]" in logged
+    assert leaks(log.entries) == []
+    assert "八八八八" not in logged
+
+
+def test_a_dictated_order_number_is_logged_once_it_is_whole():
+    log = Log()
+    log.user("s", "my order is 7041 8293", voice={"final": True})
+    log.bot("s", "Found it.")
+    *_, last = (e.cells["turn:0"] for e in log.entries if "turn:0" in getattr(e, "cells", ()))
+    assert json.loads(bytes(last))["content"] == "my order is 7041 8293"
+
+
+def test_a_card_given_over_two_turns_is_masked_in_both():
+    chat = Chat()
+    chat.user("4012 8888")
+    chat.bot("Mm-hm.")
+    chat.user("8888 1881")
+    chat.send(type="end")
+    assert chat.transcript == ["[card]", "Mm-hm.", "[card]"]
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_a_session_that_was_stored_unmasked_catches_up(closed):
+    old = telling(detector=None)
+    old.small_talk(20)
+    if closed:
+        old.send(type="end")
+    chat = Chat()
+    chat.store, chat.offsets = old.store, old.offsets
+    chat.session = chat.loaded()
+    assert (CARD in json.dumps(chat.user("Which card was it?").request)) != closed
+    chat.send(type="end")
+    assert leaks(*chat.store.values()) == []
+
+
+def test_memory_that_was_stored_unmasked_is_masked_when_read():
+    summary = "assistant: What is your PIN?\nuser: 9034"
+    facts = [f"card number: {CARD}", "code: 9034", "code: Blue_Falcon77", "code: QX-70418"]
+    old = Memory(facts=facts, summary=summary)
+    chat = Chat(history=UserHistory([Contribution("old", 1, 2, old)]))
+    request = chat.user("Hello.", user_id="ann").request
+    assert leaks(request, *chat.store.values()) == []
+    assert "QX-70418" in json.dumps(request)
+
+
+def test_a_number_that_nothing_named_is_remembered():
+    chat = Chat()
+    chat.user("It is about 704182.", user_id="ann")
+    chat.send(type="end")
+    assert chat.session.contribution.memory.facts == ["code: 704182"]
+
+
+async def test_the_next_session_has_masks_for_the_card_and_the_password():
+    said = "Card 5555 5555 5555 4444, CVC 318, and my password is Blue_Falcon77."
+    turn = {"session_id": "first", "user_id": "ann", "role": "user", "content": said}
+    async with Engine(embedding_runtime="none") as engine:
+        assert said in json.dumps(await engine.send_and_wait(turn))
+        await engine.send({"session_id": "first", "type": "end"})
+        await engine.drain()
+        second = await engine.send_and_wait(turn | {"session_id": "second", "content": "Hi."})
+        facts = [fact["text"] for fact in (await engine.memory("ann"))["facts"]]
+        kept = json.dumps([second["request"], (await engine.context("first"))["request"], facts])
+    assert "[card ending 4444]" in json.dumps(second)
+    assert not re.search("5555|318|Falcon", kept)
