@@ -15,6 +15,7 @@ from pipeline.masking.detector import Detector
 from pipeline.masking.records import masked_record
 from pipeline.masking.secrets import NO_SECRETS, Secrets
 from pipeline.masking.structures import masked
+from pipeline.records.keys import join_key
 from pipeline.session.cells import Cells
 from pipeline.settings import Settings
 from pipeline.stores.clickhouse.connection import SESSION_TABLES, connect
@@ -30,7 +31,6 @@ _READ = {"output_format_json_quote_64bit_integers": 0}
 class ArchiveMasker:
     def __init__(self, settings: Settings, detector: Detector) -> None:
         self._detector, self._client = detector, connect(settings)
-        # Tenants' sessions with one id share an entry, which can only mask more.
         self._secrets: dict[str, Secrets] = {}
 
     def close(self) -> None:
@@ -42,9 +42,8 @@ class ArchiveMasker:
     def search(self) -> None:
         for rows in self._pages("cell_rows"):
             for session in _by_session(rows):
-                session_id = session[0]["session_id"]
                 if found := secrets_in_cells(_cells(session), self._detector):
-                    self._secrets[session_id] = self.secrets_of(session_id) | found
+                    self._secrets[_key_of(session[0])] = found
 
     def rewrite(self) -> int:
         """After `search`. Returns how many rows it changed."""
@@ -68,14 +67,14 @@ class ArchiveMasker:
         return count
 
     def _changed_cells(self, rows: list[TableRow]) -> list[TableRow]:
-        secrets = self.secrets_of(rows[0]["session_id"])
+        secrets = self.secrets_of(_key_of(rows[0]))
         changes = changes_to_cells(_cells(rows), self._detector, secrets, self.secrets_of)
         return [
             row | {"value": changes[row["name"]].decode()} for row in rows if row["name"] in changes
         ]
 
     def _masked_row(self, row: TableRow) -> TableRow:
-        secrets = self.secrets_of(row["session_id"])
+        secrets = self.secrets_of(_key_of(row))
         if "original" in row:
             record, _ = masked_record(base64.b64decode(row["original"]), self._detector, secrets)
             return row | {"original": base64.b64encode(record).decode()}
@@ -108,8 +107,13 @@ class ArchiveMasker:
 def _by_session(rows: list[TableRow]) -> list[list[TableRow]]:
     sessions = defaultdict(list)
     for row in rows:
-        sessions[row.get("tenant_id"), row["session_id"]].append(row)
+        sessions[_key_of(row)].append(row)
     return list(sessions.values())
+
+
+def _key_of(row: TableRow) -> str:
+    """Tables that no upgraded worker has opened have no tenants."""
+    return join_key(row.get("tenant_id"), row["session_id"])
 
 
 def _cells(rows: list[TableRow]) -> Cells:

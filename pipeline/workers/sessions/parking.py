@@ -24,6 +24,7 @@ from pipeline.records.internal import (
     pack,
     read_inbox,
 )
+from pipeline.records.keys import split_key
 from pipeline.session import machine
 from pipeline.session.cells import Cells, Write
 from pipeline.session.state import Changes, Session
@@ -84,7 +85,7 @@ def _masked(session: Session, inputs: Sequence[PlacedInput]) -> Iterator[PlacedI
         if detector and isinstance(each.input, InboundRecord):
             record, known = masked_record(each.input.record, detector, known)
             try:
-                decode(record)
+                decode(record, split_key(session.id).tenant)
             except InvalidRecord:  # The masks took it past a limit, so only Redis holds it.
                 continue
             each = replace(each, input=replace(each.input, record=record))

@@ -24,7 +24,7 @@ from pipeline.records.internal import (
     encode,
     pack,
 )
-from pipeline.records.keys import in_words
+from pipeline.records.keys import in_words, join_key
 from pipeline.records.outbound import TURNS_HEADER, DeadLetter
 from pipeline.stores.redis.checkpoints import Checkpoints, DataLostError, FencedError
 from pipeline.web import metrics
@@ -230,8 +230,9 @@ class Partition:
         return outbox, contexts
 
     def _masked(self, letter: DeadLetter, done: dict[str, Effects]) -> DeadLetter:
-        effects = done.get(letter.session_id)
-        owned = effects.owned if effects else self.cache.peek(letter.session_id)
+        key = join_key(letter.tenant_id, letter.session_id)
+        effects = done.get(key)
+        owned = effects.owned if effects else self.cache.peek(key)
         known = owned.session.secrets if owned else NO_SECRETS
         return masked_letter(letter, self._resources.config.detector, known)
 
