@@ -5,6 +5,7 @@
 
 Each valid request takes the next scripted reply. After the script, `default(request)` answers, with
 a `Reply` or a string. A request that breaks a rule gets a 400, and its reason joins `rejections`.
+Thinking is signed with the history before it, and must come back while its tool loop is open.
 """
 
 import json
@@ -14,7 +15,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from devtools.provider_rules import check_anthropic, check_fields, require
+from devtools.provider_rules import (
+    check_anthropic,
+    check_fields,
+    check_thinking_is_back,
+    require,
+    signature,
+)
 
 API_KEY = "loopback-test-key"
 
@@ -62,9 +69,10 @@ def text(words, **usage):
     return Reply([{"type": "text", "text": words}], usage=usage)
 
 
-def thinking(thought, words):
-    block = {"type": "thinking", "thinking": thought, "signature": "c2lnbmVk"}
-    return Reply([block, *text(words).content])
+def thinking(thought, answer):
+    """`answer` is words or a `Reply`. The thought is signed when it is sent."""
+    reply = text(answer) if isinstance(answer, str) else answer
+    return replace(reply, content=[{"type": "thinking", "thinking": thought}, *reply.content])
 
 
 def tool_use(name, arguments, call_id="toolu_01"):
@@ -163,6 +171,7 @@ class AnthropicServer:
         self.rejections = []
         self.most_at_once = 0
         self._in_flight = 0
+        self._calls_after_thinking = set()
         self._lock = threading.Lock()
         self._released = threading.Event()
         self._http = _Server(("127.0.0.1", 0), _Handler)
@@ -196,6 +205,7 @@ class AnthropicServer:
             require(headers["anthropic-version"], "anthropic-version", "header is required")
             request = json.loads(body)
             check_request(request)
+            check_thinking_is_back(request, self._calls_after_thinking)
         except (AssertionError, ValueError) as reason:
             self.rejections.append(str(reason))
             return request, error(400, str(reason))
@@ -209,7 +219,15 @@ class AnthropicServer:
         self._released.wait(reply.delay_s)
         with self._lock:
             self._in_flight -= 1
-        return request, reply
+        return request, self._signed(request, reply)
+
+    def _signed(self, request, reply):
+        if not reply.content or reply.content[0]["type"] != "thinking":
+            return reply
+        thought, *rest = reply.content
+        self._calls_after_thinking.update(block["id"] for block in rest if "id" in block)
+        signed = {"signature": signature(request, thought["thinking"]), **thought}
+        return replace(reply, content=[signed, *rest])
 
 
 def _tokens(value):

@@ -1,4 +1,4 @@
-"""What Anthropic and OpenAI demand of a request's `system` and `messages`.
+"""What Anthropic and OpenAI demand of a request's `system` and `messages`, or its `input`.
 
 Each check raises AssertionError with the place and the reason. Where only some models accept a
 thing, such as a `system` message in mid-conversation, it is refused.
@@ -6,7 +6,12 @@ thing, such as a `system` message in mid-conversation, it is refused.
 
 import base64
 import binascii
+import hashlib
+import io
+import json
 import re
+
+import imagesize
 
 _ID = re.compile(r"[a-zA-Z0-9_-]+")
 _OPENAI_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -23,6 +28,21 @@ _BLOCKS = {
     "thinking": ({"thinking": str, "signature": str}, {}),
     "redacted_thinking": ({"data": str}, {}),
 }
+_THINKING = ("thinking", "redacted_thinking")
+_SIGNED_HERE = "bound-"
+# Any other type is taken for one that is newer than these rules.
+_KNOWN = {
+    *_BLOCKS,
+    *("image_url", "input_audio", "file", "refusal", "reasoning"),
+    *("input_text", "output_text", "input_image", "input_file"),
+}
+_REASONING = {
+    "reasoning_content": str,
+    "reasoning": str,
+    "reasoning_details": list,
+    "thinking_blocks": list,
+    "extra_content": dict,
+}
 _BLOCKS_OF = {
     "system": ("text",),
     "user": ("text", "image", "document", "tool_result"),
@@ -34,7 +54,10 @@ _OPENAI_MESSAGES = {
     "system": ({"content": str | list}, {"name": str}),
     "developer": ({"content": str | list}, {"name": str}),
     "user": ({"content": str | list}, {"name": str}),
-    "assistant": ({}, {"content": str | list, "name": str, "tool_calls": list, "refusal": str}),
+    "assistant": (
+        {},
+        {"content": str | list, "name": str, "tool_calls": list, "refusal": str} | _REASONING,
+    ),
     "tool": ({"content": str | list, "tool_call_id": str}, {}),
 }
 _OPENAI_PARTS = {"text": str, "image_url": dict, "input_audio": dict, "file": dict, "refusal": str}
@@ -84,7 +107,11 @@ def check_anthropic(request, *, other_markers=0):
             turns[-1][2].extend(content)
         else:
             turns.append((where, role, content))
-    require(turns[-1][1] == "user", "messages", "the last message must be the user's")
+    is_paused = any(block["type"].endswith("_tool_use") for block in turns[-1][2])
+    require(turns[-1][1] == "user" or is_paused, "messages", "the last message must be the user's")
+    _check_server_tools(blocks)
+    _check_image_sizes(blocks)
+    _check_signatures(request)
     _check_tool_pairs(turns)
     _check_markers([*blocks, request], other_markers)
 
@@ -96,7 +123,17 @@ def _blocks(content, where, owner):
     return blocks
 
 
+def _is_new(block):
+    return (
+        isinstance(block, dict)
+        and isinstance(block.get("type"), str)
+        and block["type"] not in _KNOWN
+    )
+
+
 def _check_block(block, where, owner):
+    if _is_new(block) and owner != "system":
+        return
     kind = _tag(block, where, "type", _BLOCKS_OF[owner])
     required, optional = _BLOCKS[kind]
     check_fields(block, where, {"type": str, **required}, optional)
@@ -129,6 +166,69 @@ def _check_image(source, where):
             require(False, where, "data is not base64")
 
 
+def _check_image_sizes(blocks):
+    inner = (block.get("content") for block in blocks if block["type"] == "tool_result")
+    every = [*blocks, *(block for each in inner if isinstance(each, list) for block in each)]
+    sources = [block["source"] for block in every if block["type"] == "image"]
+    longest = 2000 if len(sources) > 20 else 8000
+    for source in (each for each in sources if each["type"] == "base64"):
+        file = base64.b64decode(source["data"])
+        sides = imagesize.get(io.BytesIO(file))
+        require(min(sides) > 0, "image", "could not be processed")
+        require(max(sides) <= longest, "image", f"must not be over {longest} pixels on a side")
+
+
+def _check_server_tools(blocks):
+    used = set()
+    for block in blocks:
+        if block["type"].endswith("_tool_use"):
+            used.add(block.get("id"))
+        elif block["type"].endswith("_tool_result"):
+            require(block.get("tool_use_id") in used, block["type"], "has no server tool use")
+
+
+def signature(request, thought):
+    """Binds a thought to the system prompt and to every block before it."""
+    return _signature([_prompt(request), _in_order(request)], thought)
+
+
+def _signature(history, thought):
+    text = json.dumps([history, thought], sort_keys=True)
+    return _SIGNED_HERE + hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def _prompt(request):
+    return _in_order({"messages": [{"role": "system", "content": request.get("system") or []}]})
+
+
+def _in_order(request):
+    return [
+        {**block, "role": message["role"], "cache_control": None}
+        for message in request["messages"]
+        for content in [message["content"]]
+        for block in ([{"type": "text", "text": content}] if isinstance(content, str) else content)
+    ]
+
+
+def _check_signatures(request):
+    blocks = _in_order(request)
+    for index, block in enumerate(blocks):
+        if block["type"] == "thinking" and block["signature"].startswith(_SIGNED_HERE):
+            expected = _signature([_prompt(request), blocks[:index]], block["thinking"])
+            require(block["signature"] == expected, "thinking", "it or its history has changed")
+
+
+def check_thinking_is_back(request, thought_before):
+    """`thought_before` holds the ids of the calls that the model made after thinking."""
+    answers = [each["content"] for each in request["messages"] if each["role"] == "assistant"]
+    if answers and any(block.get("id") in thought_before for block in _listed(answers[-1])):
+        require(answers[-1][0]["type"] in _THINKING, "messages", "an open loop needs its thinking")
+
+
+def _listed(content):
+    return content if isinstance(content, list) else []
+
+
 def _check_tool_pairs(turns):
     seen, open_calls = set(), []
     for where, _, blocks in turns:
@@ -143,7 +243,7 @@ def _check_tool_pairs(turns):
             require(call not in seen, where, f"tool_use id {call} is not unique")
             seen.add(call)
             open_calls.append(call)
-        ends_in_thought = blocks[-1]["type"] in ("thinking", "redacted_thinking")
+        ends_in_thought = blocks[-1]["type"] in _THINKING
         require(not ends_in_thought, where, "thinking must not be a message's last block")
 
 
@@ -191,6 +291,8 @@ def _check_parts(parts, where, role):
     require(parts, where, "must not be an empty list")
     for index, part in enumerate(parts):
         here = f"{where}.{index}"
+        if _is_new(part) and role in _OPENAI_PARTS_OF:
+            continue
         kind = _tag(part, here, "type", _OPENAI_PARTS_OF.get(role, ("text",)))
         check_fields(part, here, {"type": str, kind: _OPENAI_PARTS[kind]}, {})
         if kind == "image_url":
@@ -203,13 +305,74 @@ def _openai_calls(calls, where):
     require(calls, where, "must not be an empty list")
     for index, call in enumerate(calls):
         here = f"{where}.{index}"
-        _tag(call, here, "type", ("function",))
-        check_fields(call, here, {"id": str, "type": str, "function": dict}, {})
-        check_fields(call["function"], here, {"name": str, "arguments": str}, {})
+        kind = _tag(call, here, "type", ("function", "custom"))
+        check_fields(call, here, {"id": str, "type": str, kind: dict}, {"extra_content": dict})
+        given = "arguments" if kind == "function" else "input"
+        check_fields(call[kind], here, {"name": str, given: str}, {})
         require(0 < len(call["id"]) <= 40, here, "id must have 1 to 40 characters")
-        require(
-            _OPENAI_NAME.fullmatch(call["function"]["name"]), here, "name must match the pattern"
-        )
+        _check_function(call[kind], here)
     ids = [call["id"] for call in calls]
     require(len(set(ids)) == len(ids), where, "ids are not unique")
     return ids
+
+
+def _check_function(function, where):
+    require(_OPENAI_NAME.fullmatch(function["name"]), where, "name must match the pattern")
+    try:
+        arguments = json.loads(function.get("arguments", "{}"))
+    except ValueError:
+        arguments = None
+    require(isinstance(arguments, dict), where, "arguments must be a JSON object")
+
+
+def check_reasoning_is_back(request, answers):
+    """DeepSeek, Kimi and Gemini want each of their `answers` with calls back as they gave it."""
+    given = {each["tool_calls"][0]["id"]: each for each in answers if each.get("tool_calls")}
+    for message in request["messages"]:
+        for call in message.get("tool_calls", ()):
+            if answer := given.get(call["id"]):
+                same = message.get("reasoning_content") == answer.get("reasoning_content")
+                require(same, "messages", "reasoning_content must be passed back")
+                require(call == answer["tool_calls"][0], "messages", "thought_signature is missing")
+
+
+def check_responses(request):
+    check_fields(request, "request", {"input": list}, {})
+    items, open_calls, seen = request["input"], [], set()
+    require(items, "input", "at least one item is required")
+    for index, item in enumerate(items):
+        where, kind = f"input.{index}", item.get("type", "message")
+        if kind == "message":
+            _check_input_message(item, where)
+        elif kind == "reasoning":
+            after = next((each for each in items[index:] if each.get("type") != kind), {})
+            leads_on = after.get("role") == "assistant" or after.get("type", "").endswith("_call")
+            require(leads_on, where, "reasoning needs the item that followed it")
+        elif kind in ("function_call", "custom_tool_call"):
+            require(0 < len(item["call_id"]) <= 64, where, "call_id must have 1 to 64 characters")
+            require(item["call_id"] not in seen, where, "call_id is not unique")
+            _check_function(item, where)
+            seen.add(item["call_id"])
+            open_calls.append(item["call_id"])
+        elif kind in ("function_call_output", "custom_tool_call_output"):
+            require(item["call_id"] in open_calls, where, "no tool call found for the output")
+            open_calls.remove(item["call_id"])
+    require(not open_calls, "input", f"no tool output found for {open_calls}")
+
+
+def _check_input_message(message, where):
+    role = _tag(message, where, "role", ("system", "developer", "user", "assistant"))
+    optional = dict.fromkeys(("type", "id", "status", "phase"), str)
+    check_fields(message, where, {"role": str, "content": str | list}, optional)
+    from_model, from_user = ("output_text", "refusal"), ("input_text", "input_image", "input_file")
+    for part in _listed(message["content"]):
+        if not _is_new(part):
+            _tag(part, where, "type", from_model if role == "assistant" else from_user)
+
+
+def check_any(request):
+    """By the rules of the format that it is in."""
+    if "input" in request:
+        check_responses(request)
+    else:
+        (check_anthropic if "system" in request else check_openai)(request)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import msgspec
 
@@ -49,13 +49,17 @@ def checked(record: Mapping[str, Any]) -> tuple[Event | EraseUser, bytes]:
     """A turn or a rewind with no id gets one, so that sending it again cannot double it."""
     value = _encoded(record)
     event = decode(value)
-    if isinstance(event, NewTurn | Configure) and event.turn_id is None and "role" in record:
+    if _is_turn(event) and event.turn_id is None:
         value = _encoded({**record, "turn_id": uuid.uuid4().hex})
         event = decode(value)
     elif isinstance(event, Rewind) and event.rewind_id is None:
         value = _encoded({**record, "rewind_id": uuid.uuid4().hex})
         event = decode(value)
     return event, value
+
+
+def _is_turn(event: object) -> TypeGuard[NewTurn | Configure]:
+    return isinstance(event, NewTurn) or (isinstance(event, Configure) and event.is_turn)
 
 
 def checked_turn(turn: Mapping[str, Any]) -> tuple[NewTurn | Configure | Rewind, bytes]:
@@ -110,4 +114,12 @@ def _message(part: object) -> dict[str, Any]:
     fields = as_builtins(part)
     if "choices" in fields:
         return {**fields["choices"][0]["message"], "usage": fields.get("usage")}
-    return {"role": "assistant", **fields}
+    if fields.get("object") == "response":
+        # The rest repeats the request, whose `metadata` and `reasoning` are not a turn's.
+        return {"role": "assistant", "content": fields.get("output"), "usage": fields.get("usage")}
+    # An item of the Responses API, or a message of LangChain's, says by its type whose it is.
+    return (
+        fields
+        if fields.get("type", "turn") not in ("turn", "message")
+        else {"role": "assistant", **fields}
+    )

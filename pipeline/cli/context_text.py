@@ -11,7 +11,7 @@ def headline(context: Context) -> str:
     facts = [
         " / ".join(filter(None, (context.get("tenant_id"), context["session_id"]))),
         f"{context['tokens']:,} of {context['budget']:,} tokens",
-        counted(len(context["request"]["messages"]), "message"),
+        counted(len(_messages(context)), "message"),
     ]
     if context["summary"]:
         facts.append("a summary")
@@ -27,7 +27,7 @@ def headline(context: Context) -> str:
 
 
 def newest_message(context: Context) -> str:
-    if not (messages := context["request"]["messages"]):
+    if not (messages := _messages(context)):
         return ""
     texts = list(_texts(messages[-1].get("content")))
     # Recall is the last block of the last message.
@@ -40,9 +40,20 @@ def transcript(context: Context) -> Iterator[tuple[str, str]]:
     """Each block of the request, with its role."""
     request = context["request"]
     yield from (("system", harmless(text)) for text in _texts(request.get("system")))
-    for message in request["messages"]:
+    for message in _messages(context):
         for text in _texts(message.get("content")):
             yield message["role"], harmless(text)
+
+
+def _messages(context: Context) -> list[dict[str, Any]]:
+    """An item of the Responses API that is no message counts as one, of a single block."""
+    request = context["request"]
+    return [
+        each
+        if "role" in each
+        else {"role": "tool" if "output" in each else "assistant", "content": [each]}
+        for each in request.get("messages", request.get("input", []))
+    ]
 
 
 def _texts(content: str | list[dict[str, Any]] | None) -> Iterator[str]:
@@ -50,4 +61,4 @@ def _texts(content: str | list[dict[str, Any]] | None) -> Iterator[str]:
         yield content
         return
     for block in content or []:
-        yield block["text"] if block["type"] == "text" else f"[{block['type']}]"
+        yield block["text"] if "text" in block else f"[{block['type']}]"

@@ -5,87 +5,110 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from pipeline.context.fitting import fit, within_bytes
-from pipeline.context.messages import to_messages
-from pipeline.providers import anthropic, openai
-from pipeline.recall.block import Recall, recall
+from pipeline.context.layout import Layout, Room, lay_out
+from pipeline.context.loops import lay_out_loop, recall_budget, with_recall_in_place
+from pipeline.context.messages import add_messages
+from pipeline.providers import anthropic, openai, responses
+from pipeline.providers.message import Draft
+from pipeline.recall.block import recall
 from pipeline.recall.ranking import NO_SIGNALS, RecallSignals
 from pipeline.records.keys import bare_id, split_key
 from pipeline.records.limits import CONTEXT_BYTES
 from pipeline.records.outbound import Context, DegradedReason, Pinned
+from pipeline.session.asked import Asked, SentRequest, pack
 from pipeline.session.calibration import Calibration
-from pipeline.session.notes import notes_of, write_notes
 from pipeline.session.placement import due
+from pipeline.session.reasoning import note_request, open_loop
 from pipeline.session.recalling import index_of, question_of
-from pipeline.session.state import Notes, Session, with_pins_of
-from pipeline.turns.tokens import total_tokens
+from pipeline.session.state import Notes, Session
 from pipeline.turns.turn import Turn
 
-_REQUESTS = {"anthropic": anthropic.render_request, "openai": openai.render_request}
-_IMAGE_BYTES = 900_000
+_REQUESTS = {
+    "anthropic": anthropic.render_request,
+    "openai": openai.render_request,
+    "responses": responses.render_request,
+}
+_ATTACHED_BYTES = 900_000
 _encode = msgspec.json.Encoder().encode
 
 
 class Built(Struct):
     context: Context
     encoded: bytes
-    turns: list[Turn]
-    notes: Notes
-    recall_tokens: int
+    layout: Layout
+
+    @property
+    def turns(self) -> list[Turn]:
+        return self.layout.turns
+
+    @property
+    def notes(self) -> Notes:
+        return self.layout.notes
+
+    @property
+    def recall_tokens(self) -> int:
+        return self.layout.recall.tokens
 
 
 def build(
     session: Session, signals: RecallSignals = NO_SIGNALS, missed: Sequence[DegradedReason] = ()
 ) -> Built:
     """The context at `session.head.version`. `missed` is what the caller could not get in time."""
-    token_budget, image_bytes = session.token_budget, _IMAGE_BYTES
+    room = Room(session.token_budget, _ATTACHED_BYTES)
     while True:
-        built = _build(session, signals, missed, token_budget, image_bytes)
+        built = _build(session, _lay_out(session, signals, room), missed)
         if len(built.encoded) <= CONTEXT_BYTES:
             return built
-        if not (image_bytes or token_budget):
+        if not any(room):
             raise ValueError("the system prompt leaves no room in a Kafka record")
-        has_images = any(True for turn in built.turns for _ in turn.images())
-        token_budget, image_bytes = (
-            (token_budget, image_bytes // 2) if has_images else (token_budget // 2, 0)
-        )
+        if room.attached_bytes and any(turn.attached_bytes for turn in built.turns):
+            room = Room(room.tokens, room.attached_bytes // 2)
+        else:
+            room = Room(room.tokens // 2, 0)
 
 
 def publish(
     session: Session, signals: RecallSignals = NO_SIGNALS, missed: Sequence[DegradedReason] = ()
 ) -> Built:
-    """`build`, for a context that a responder will report its usage of."""
+    """`build`, for a context that a responder will answer, and report its usage of."""
     built = build(session, signals, missed)
-    if (reply_to := built.context["reply_to"]) and not session.config.tokenizer:
-        calibration = session.head.calibration = session.head.calibration or Calibration()
-        estimate = built.notes.tokens + total_tokens(built.turns) + built.recall_tokens
-        calibration.note_request(reply_to, estimate)
+    head, layout = session.head, built.layout
+    if not (reply_to := built.context["reply_to"]):
+        return built
+    if not session.config.tokenizer:
+        head.calibration = head.calibration or Calibration()
+        head.calibration.note_request(reply_to, layout.tokens)
+    recalled = pack([session.positions[turn_id] for turn_id in layout.recall.turn_ids])
+    asked, turns = Asked(reply_to, recalled, head.reasons), with_recall_in_place(layout)
+    state = head.arrivals, head.start, head.revision, head.applied.copy()
+    note_request(session, SentRequest(asked, layout.prompt, layout.notes.blocks, turns, *state))
     return built
 
 
-def _build(
-    session: Session,
-    signals: RecallSignals,
-    missed: Sequence[DegradedReason],
-    token_budget: int,
-    image_bytes: int,
-) -> Built:
-    head, count, notes = session.head, session.config.count, notes_of(session)
-    window = within_bytes(session.policy.window(session.history), image_bytes, count)
-    pins = with_pins_of(window, list(notes.pins)) if session.policy.shares.pins else []
-    if total_tokens(window) > token_budget - notes.tokens and any(turn.pins for turn in window):
-        # Clipping may cut values out of the ring, so they are pinned before they leave it.
-        notes = write_notes(session, with_pins_of(window, session.pins_of_left_turns()))
-    if notes.tokens > token_budget * 2 // 3:
-        notes = Notes()
-    turns = fit(window, token_budget - notes.tokens, count)
-    used = notes.tokens + total_tokens(turns)
-    awaited = due(session)
-    recalled = Recall()
+def _lay_out(session: Session, signals: RecallSignals, room: Room) -> Layout:
+    if (first := open_loop(session)) is not None:
+        return lay_out_loop(session, first, room)
+    reasons, count = session.head.reasons, session.config.count
+    layout = lay_out(session, session.history, room, leaves_room=reasons)
     if question := question_of(session):
-        left = token_budget - used
-        recalled = recall(session.turns, index_of(session), question, signals, left, count)
-    messages = to_messages(notes.blocks, turns)
+        left = recall_budget(layout, room, reasons)
+        layout.recall = recall(session.turns, index_of(session), question, signals, left, count)
+    return layout
+
+
+def _build(session: Session, layout: Layout, missed: Sequence[DegradedReason]) -> Built:
+    head, awaited, draft = session.head, due(session), Draft(layout.prompt, [])
+    if layout.recall_after is None:
+        draft.recall, turns = layout.recall.block, layout.turns
+    else:
+        turns = with_recall_in_place(layout)
+    add_messages(draft, layout.notes.blocks, turns, session.format)
+    request = _REQUESTS[session.format](draft)
+    degraded = [*_degraded_reasons(session, awaited), *missed]
+    if layout.clipped:
+        degraded.append("clipped")
+    if layout.altered or draft.altered or (awaited and _has_unpaired(session, layout.turns)):
+        degraded.append("altered")
     tenant, session_id = split_key(session.id)
     context = Context(
         schema=1,
@@ -95,18 +118,31 @@ def _build(
         version=head.version,
         last_turn_id=head.last_turn_id,
         reply_to=awaited.id if awaited else None,
-        request=_REQUESTS[session.format](session.system, messages, recalled.block),
-        tokens=round((used + recalled.tokens) * session.scale),
+        request=request,
+        tokens=round(layout.tokens * session.scale),
         budget=session.budget,
         topic=session.turns[-1].topic if session.turns else 0,
-        summary=notes.summary,
-        pinned=[Pinned(value=pin.value, turn_id=pin.turn_id, label=pin.label) for pin in pins],
-        recalled=list(recalled.turn_ids),
-        degraded=[*_degraded_reasons(session, awaited), *missed],
+        summary=layout.notes.summary,
+        pinned=[Pinned(value=p.value, turn_id=p.turn_id, label=p.label) for p in layout.pins],
+        recalled=list(layout.recall.turn_ids),
+        degraded=degraded,
     )
     if awaited and awaited.id in head.rewinds:
         context["rewinds"] = head.rewinds[awaited.id]
-    return Built(context, _encode(context), turns, notes, recalled.tokens)
+    return Built(context, _encode(context), layout)
+
+
+def _has_unpaired(session: Session, shown: list[Turn]) -> bool:
+    """Whether a call with no result, or a result with no call, is left out from among them."""
+    first = session.positions.get(shown[0].id, 0) if shown else session.head.count
+    turns = [turn for turn in session.between(first) if turn.calls or turn.results]
+    if not turns:
+        return False
+    results = [result for turn in turns for result in turn.results]
+    answered = {(result.caller, result.call_id) for result in results}
+    return any(result.call is None for result in results) or any(
+        (turn.id, call.id) not in answered for turn in turns for call in turn.calls
+    )
 
 
 def _degraded_reasons(session: Session, awaited: Turn | None) -> list[DegradedReason]:

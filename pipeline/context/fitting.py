@@ -5,19 +5,22 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from pipeline.records.content import IMAGE_PLACEHOLDER, Content, Image, ToolResult, plain
+from pipeline.records.content import Block, Content, ToolResult, parts_of, plain
+from pipeline.records.events import Role
 from pipeline.text.clipping import clip
 from pipeline.text.tokens import TokenCounter
+from pipeline.turns.markup import disarm
 from pipeline.turns.tokens import (
     CALL_TOKENS,
     FRAME_TOKENS,
     count_call_tokens,
     count_content_tokens,
-    count_image_tokens,
+    count_mark_tokens,
+    count_result_tokens,
     count_turn_tokens,
     total_tokens,
 )
-from pipeline.turns.turn import INTERRUPTED_MARK, Turn
+from pipeline.turns.turn import Turn
 
 # Clipped shorter than these, a turn says nothing.
 _LEAST_FOR_TEXT = 32
@@ -50,20 +53,21 @@ def fit(turns: list[Turn], token_budget: int, count: TokenCounter) -> list[Turn]
     )
 
 
-def within_bytes(turns: list[Turn], allowance: int, count: TokenCounter) -> list[Turn]:
-    """The newest images that fit the allowance stay, and placeholders stand for the others."""
-    kept = turns.copy()
-    for index in reversed(range(len(turns))):
-        turn = turns[index]
-        if isinstance(turn.content, str) and not turn.results:
-            continue
-        size = sum(len(image.data) + len(image.url) for image in turn.images())
-        if size <= allowance:
-            allowance -= size
-            continue
-        results = tuple(replace(each, content=plain(each.content)) for each in turn.results)
-        kept[index] = _counted(replace(turn, content=plain(turn.content), results=results), count)
-    return kept
+def fit_step(turns: list[Turn], token_budget: int, count: TokenCounter) -> list[Turn] | None:
+    """One step of a tool loop, whose answer must stay whole. None if that cannot fit."""
+    if total_tokens(turns) <= token_budget:
+        return turns
+    answer = [turn for turn in turns if turn.role == "assistant"]
+    pieces = [piece for turn in turns[len(answer) :] for piece in _one_part_each(turn, count)]
+    # A quarter is spared for the next step.
+    left = token_budget - total_tokens(answer)
+    level = _level(pieces, max(left * 3 // 4, 0))
+    clipped = [_clipped(piece, max(level, _least(piece)), count) for piece in pieces]
+    same_calls = all(
+        [result.call for result in new.results] == [result.call for result in old.results]
+        for new, old in zip(clipped, pieces, strict=True)
+    )
+    return [*answer, *clipped] if same_calls and total_tokens(clipped) <= left else None
 
 
 def _counted(turn: Turn, count: TokenCounter) -> Turn:
@@ -119,20 +123,21 @@ def _clipped(piece: Turn, tokens: int, count: TokenCounter) -> Turn:
     if piece.results:
         results = (_clipped_result(piece.results[0], tokens, count),)
         return _counted(replace(piece, results=results), count)
-    mark = count(INTERRUPTED_MARK) + 1 if piece.interrupted else 0
-    content = _clipped_content(piece.content, tokens - mark, count)
+    content = _clipped_content(piece.content, tokens - count_mark_tokens(piece, count), count)
     return _counted(replace(piece, content=content), count)
 
 
 def _clipped_result(result: ToolResult, tokens: int, count: TokenCounter) -> ToolResult:
     assert result.call
-    call = result.call
+    call, arguments = result.call, result.call.arguments
+    result = replace(result, preface="")
+    tokens -= count_result_tokens(replace(result, content=""), count)
     for_call = max(tokens // 2, tokens - count_content_tokens(result.content, count))
     length = for_call - CALL_TOKENS - count(call.name)
     while count_call_tokens(call, count) > for_call and call.arguments != "{}":
         # The arguments must stay a JSON object, so their clipped text goes inside one.
         length = length * 2 // 3
-        inside = {"clipped": clip(result.call.arguments, length, count)} if length > 8 else {}
+        inside = {"clipped": clip(arguments, length, count)} if length > 8 else {}
         call = replace(call, arguments=msgspec.json.encode(inside).decode())
     content = _clipped_content(result.content, tokens - count_call_tokens(call, count), count)
     return replace(result, call=call, content=content)
@@ -141,22 +146,24 @@ def _clipped_result(result: ToolResult, tokens: int, count: TokenCounter) -> Too
 def _clipped_content(content: Content, tokens: int, count: TokenCounter) -> Content:
     if count_content_tokens(content, count) <= tokens:
         return content
-    images: list[Image] = []
-    lines: list[str] = []
-    for part in reversed((content,) if isinstance(content, str) else content):
-        if isinstance(part, str):
-            lines.insert(0, part)
-        elif (image_tokens := count_image_tokens(part)) <= tokens - _LEAST_FOR_TEXT:
-            images.insert(0, part)
-            tokens -= image_tokens
+    whole: list[Block] = []
+    rest: list[str | Block] = []
+    for part in reversed(parts_of(content)):
+        is_media = isinstance(part, Block) and part.kind in ("image", "file")
+        cost = count_content_tokens((part,), count) if is_media else tokens
+        if isinstance(part, Block) and cost <= tokens - _LEAST_FOR_TEXT:
+            whole.insert(0, part)
+            tokens -= cost
         else:
-            lines.insert(0, IMAGE_PLACEHOLDER)
-    text = clip("\n".join(lines), tokens - FRAME_TOKENS, count)
-    return (*images, text) if images else text
+            rest.insert(0, part)
+    text = clip(disarm(plain(tuple(rest))), tokens - FRAME_TOKENS, count)
+    return (*whole, text) if whole else text
 
 
 def _as_text(piece: Turn, token_budget: int, count: TokenCounter) -> Turn:
     """The last resort, when not even one call with its result fits."""
-    text = clip(piece.text.strip() or "…", token_budget - FRAME_TOKENS, count)
-    role = "user" if piece.role == "tool" else piece.role
-    return _counted(replace(piece, role=role, content=text, results=(), interrupted=False), count)
+    text = clip(disarm(piece.text.strip()) or "…", token_budget - FRAME_TOKENS, count)
+    role: Role = "assistant" if piece.role == "assistant" else "user"
+    return _counted(
+        replace(piece, role=role, name="", content=text, results=(), interrupted=False), count
+    )

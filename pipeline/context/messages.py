@@ -2,66 +2,142 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from msgspec.structs import replace
 
-from pipeline.providers.message import Message, Part
-from pipeline.records.content import ToolResult, plain
+from pipeline.providers.message import ERROR_MARK, Draft, Message, Part
+from pipeline.records.content import Block, Content, ToolCall, ToolResult, parts_of, plain
+from pipeline.records.inbound import Format
+from pipeline.turns.markup import disarm, quote_result, without_thoughts
 from pipeline.turns.turn import INTERRUPTED_MARK, Turn
 
+# Of the turn that stands for a recall block. No real turn has it.
+RECALL_ID = ""
 _NOT_IN_AN_ID = re.compile(r"[^a-zA-Z0-9_-]")
-_LONGEST_ID = 40
+_LONGEST_ID = {"anthropic": 256, "openai": 40, "responses": 64}
 
 
-def to_messages(notes: Sequence[str], turns: Sequence[Turn]) -> list[Message]:
-    """Roles alternate, and in a user message the results come first."""
-    messages = [Message("user", list(notes))] if notes else []
+def add_messages(draft: Draft, notes: Sequence[str], turns: Sequence[Turn], format: Format) -> None:
+    """A turn is a message. Results are a message of their own, after the one with their calls."""
+    messages = draft.messages
     used_ids: set[str] = set()
-    exchange = None
-    for turn in turns:
-        for result in turn.results:
-            if result.call is None:
-                continue
-            if result.caller != exchange or not isinstance(messages[-1].parts[-1], ToolResult):
-                _open_exchange(messages)
-                exchange = result.caller
-            call_id = _unused_id(result.call_id, used_ids)
-            messages[-2].parts.append(replace(result.call, id=call_id))
-            messages[-1].parts.append(replace(result, call_id=call_id))
-        parts = _parts(turn)
-        if not parts:
+    caller: Turn | None = None
+    start = 0
+    while start < len(turns):
+        turn, end = turns[start], start + 1
+        text, role = turn.content, turn.role
+        is_bare = turn.tokens and not (turn.results or turn.calls or turn.interrupted)
+        # Nearly every turn takes this short way.
+        if is_bare and isinstance(text, str) and "<" not in text and role in ("user", "assistant"):
+            messages.append(Message(role, [text], turn.name))
+            caller, start = None, end
             continue
-        role: Literal["user", "assistant"] = "assistant" if turn.role == "assistant" else "user"
-        if messages and messages[-1].role == role:
-            messages[-1].parts.extend(parts)
-        else:
-            messages.append(Message(role, parts))
-    return messages
+        if turn.results:
+            # The results of one answer's calls may be spread over several turns.
+            while end < len(turns) and turns[end].results and not turns[end - 1].content:
+                end += 1
+            results = [_trimmed(each) for t in turns[start:end] for each in t.results if each.call]
+            _add_results(draft, results, caller, used_ids, format)
+            turn = turns[end - 1]
+        caller, start = None, end
+        parts = _parts(turn, draft)
+        if turn.id == RECALL_ID and messages and messages[-1].role == "user":
+            messages[-1].parts += parts
+        elif parts:
+            messages.append(_message(turn, parts))
+            caller = turn if turn.calls else None
+    if notes and messages and messages[0].role == "user" and not messages[0].name:
+        messages[0].parts[:0] = notes
+    elif notes:
+        messages.insert(0, Message("user", list(notes)))
 
 
-def _parts(turn: Turn) -> list[Part]:
-    content = turn.content
-    if not isinstance(content, str):
-        if turn.role != "assistant":
-            return [part for part in content if not isinstance(part, str) or part.strip()]
-        content = plain(content)
-    if not content or content.isspace():
-        return []
-    return [content + INTERRUPTED_MARK if turn.interrupted else content]
+def _trimmed(result: ToolResult) -> ToolResult:
+    """Blank text is counted as no tokens."""
+    is_blank = isinstance(result.content, str) and result.content.isspace()
+    return replace(result, content="") if is_blank else result
 
 
-def _open_exchange(messages: list[Message]) -> None:
-    if not messages or messages[-1].role == "user":
-        messages.append(Message("assistant", []))
-    messages.append(Message("user", []))
+def _message(turn: Turn, parts: list[Part]) -> Message:
+    if turn.role == "system":
+        return Message("developer" if turn.developer else "system", parts)
+    return Message("assistant" if turn.role == "assistant" else "user", parts, turn.name)
 
 
-def _unused_id(call_id: str, used: set[str]) -> str:
-    stem = unique = _NOT_IN_AN_ID.sub("_", call_id[-_LONGEST_ID:]) or "call"
+def _parts(turn: Turn, draft: Draft) -> list[Part]:
+    parts: list[Part] = [
+        part
+        for part in parts_of(_disarmed(turn.content, draft))
+        if not isinstance(part, str) or part.strip()
+    ]
+    if parts and turn.interrupted:
+        last = parts[-1]
+        parts[-1:] = (
+            [last + INTERRUPTED_MARK] if isinstance(last, str) else [last, INTERRUPTED_MARK]
+        )
+    return parts
+
+
+def _disarmed(content: Content, draft: Draft) -> Content:
+    safe: Content
+    if isinstance(content, str):
+        safe = disarm(content)
+    else:
+        safe = tuple(disarm(p) if isinstance(p, str) else _disarmed_block(p) for p in content)
+    draft.altered |= safe != content
+    return safe
+
+
+def _disarmed_block(block: Block) -> Block:
+    return replace(block, text=disarm(block.text)) if block.kind == "text" else block
+
+
+def _add_results(
+    draft: Draft, results: list[ToolResult], caller: Turn | None, used: set[str], format: Format
+) -> None:
+    messages = draft.messages
+    exchanges: dict[str, list[ToolResult]] = {}
+    for result in results:
+        if not result.detached:
+            exchanges.setdefault(result.first_caller or result.caller, []).append(result)
+    for exchange in exchanges.values():
+        if format == "openai":
+            # Some of its vendors number the calls of each answer from 0, and want those ids back.
+            used = set()
+        answers = [_with_usable_id(result, used, format, draft) for result in exchange]
+        if caller is None:
+            said = [_disarmed(each.preface, draft) for each in exchange if each.preface]
+            messages.append(Message("assistant", [*map(plain, said)], exchange[0].caller_name))
+        _place_calls(messages[-1].parts, [result.call for result in answers if result.call])
+        messages.append(Message("user", list(answers)))
+        caller = None
+    if quoted := [_quoted(each.call, each) for each in results if each.detached and each.call]:
+        draft.altered = True
+        messages.append(Message("user", list(quoted)))
+
+
+def _quoted(call: ToolCall, result: ToolResult) -> str:
+    text = "\n".join(filter(None, [without_thoughts(result.preface), plain(result.content)]))
+    return quote_result(call, f"{ERROR_MARK} {text}" if result.is_error else text)
+
+
+def _place_calls(parts: list[Part], calls: list[ToolCall]) -> None:
+    """Where the model made them, whatever order their results came in."""
+    said = len(parts)
+    for call in sorted(calls, key=lambda call: call.index):
+        parts.insert(len(parts) - min(call.followed_by, said), call)
+
+
+def _with_usable_id(result: ToolResult, used: set[str], format: Format, draft: Draft) -> ToolResult:
+    assert result.call
+    longest = _LONGEST_ID[format]
+    stem = result.call_id[-longest:] or "call"
+    stem = unique = _NOT_IN_AN_ID.sub("_", stem) if format == "anthropic" else stem
     suffix = len(used)
     while unique in used:
         suffix += 1
-        unique = f"{stem[: _LONGEST_ID - 8]}_{suffix}"
+        unique = f"{stem[: longest - 8]}_{suffix}"
     used.add(unique)
-    return unique
+    draft.altered |= unique != result.call_id
+    content = _disarmed(result.content, draft)
+    return replace(result, call_id=unique, call=replace(result.call, id=unique), content=content)

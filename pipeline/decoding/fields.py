@@ -5,6 +5,7 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
+from pipeline.decoding.numbers import unquote_numbers
 from pipeline.errors import InvalidRecord
 from pipeline.records import inbound, limits
 from pipeline.records.keys import SEPARATOR
@@ -25,6 +26,8 @@ def convert(fields: dict[str, Any], shape: type[_Shape]) -> _Shape:
         message = str(error)
     # JSON Schema counts 42.0 as an integer, and data frames write ids so.
     if "got `float`" in message and _make_whole(fields):
+        return convert(fields, shape)
+    if "got `str`" in message and unquote_numbers(fields):
         return convert(fields, shape)
     raise _explained(message)
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from pipeline.decoding.fields import convert, envelope, optional_id, required_id, tenant_of
-from pipeline.decoding.turns import read_turn, system_prompt
+from pipeline.decoding.turns import as_turn, read_prompt, read_turn
 from pipeline.errors import InvalidRecord
 from pipeline.providers.reading import read_body
 from pipeline.records import events, inbound, limits
@@ -31,6 +31,7 @@ def decode(value: bytes | None, tenant: str | None = None) -> events.Event | eve
 
 
 def _read(fields: dict[str, Any], tenant: str) -> events.Event | events.EraseUser:
+    fields = as_turn(fields)
     for key in ("type", "strategy", "format"):
         if isinstance(fields.get(key), str):
             fields[key] = fields[key].strip().lower()
@@ -94,8 +95,8 @@ def _with_question(event: events.Event, fields: dict[str, Any]) -> events.Event:
 
 
 def _read_configuration(record: inbound.ConfigureRecord) -> events.Configure:
-    system = None if record.system is None else system_prompt(record.system, "system")
-    overrides = events.Overrides(system, record.budget, record.strategy, record.format)
+    system, prompt = (None, None) if record.system is None else read_prompt(record.system, "system")
+    overrides = events.Overrides(system, record.budget, record.strategy, record.format, prompt)
     return events.Configure(**envelope(record), overrides=overrides)
 
 

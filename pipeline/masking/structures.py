@@ -16,6 +16,7 @@ T = TypeVar("T")
 # Fields that name or locate something. A mask there would break the structure.
 _STRUCTURAL = {
     *("id", "ids", "session_id", "user_id", "tenant_id", "turn_id", "reply_to", "caller"),
+    "first_caller",
     *(
         "call_id",
         "rewind_id",

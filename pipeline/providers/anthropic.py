@@ -1,49 +1,72 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Callable
-from typing import Any, assert_never
+from typing import Any
 
-from pipeline.errors import InvalidRecord
+from msgspec.structs import replace
+
+from pipeline.providers import media
 from pipeline.providers.fields import (
+    ReadContent,
+    only,
+    passed_on,
     read_call,
     read_id,
-    read_image_url,
-    read_inline_image,
+    read_object,
     read_text,
 )
-from pipeline.providers.message import Message, Part
-from pipeline.records.content import Body, Image, ToolCall, ToolResult, call_input, plain
+from pipeline.providers.message import Draft, Message, Part, with_speaker
+from pipeline.records.content import (
+    Block,
+    ToolCall,
+    ToolResult,
+    call_input,
+    parsed_arguments,
+    plain,
+)
 from pipeline.records.events import Usage
 from pipeline.records.inbound import ReportedUsage
+from pipeline.turns.markup import system_tags
 
-ReadBody = Callable[[object, str], Body]
+FORMAT = "anthropic"
+THINKING = ("thinking", "redacted_thinking")
 
 # A marker finds the last request's cache entry only within 20 blocks of itself.
 _LOOK_BACK = 20
-# Thinking is bound to the history before it, which compaction changes.
-_THINKING = ("thinking", "redacted_thinking", "compaction")
-# Tools that the provider ran itself. The answer after them says what they found.
-_SERVER_TOOLS = ("_tool_use", "_tool_result")
+_LONGEST_TOOL_NAME = 200
+_Json = dict[str, Any]
 
 
-def read_block(kind: str, block: dict[str, Any], field: str, read_body: ReadBody) -> Part | None:
-    """None for a kind that is not Anthropic's. `read_body` reads the content inside a block."""
+def read_block(kind: str, block: _Json, field: str, read_content: ReadContent) -> Part | None:
+    """None for a kind that is not Anthropic's."""
     match kind:
         case "text":
-            return read_text(block, "text", field)
+            text, cited = read_text(block, "text", field), block.get("citations")
+            if isinstance(cited, list):
+                return Block("text", text=text, format=FORMAT, fields={"citations": cited})
+            return text
         case "image" | "document":
-            return _read_source(kind, block.get("source"), f"{field}.source", read_body)
+            return _read_source(kind, block, field, read_content)
         case "tool_use":
-            return read_call(read_id(block, "id", field), block, field)
+            call = read_call(read_id(block, "id", field), block, field)
+            extra = only(block, "caller", "toolset_name")
+            return replace(call, format=FORMAT, fields=extra) if extra else call
         case "tool_result":
-            body = read_body(block.get("content"), f"{field}.content")
+            content = read_content(block.get("content"), f"{field}.content")
             failed = block.get("is_error") is True
-            return ToolResult(read_id(block, "tool_use_id", field), body.content, failed)
-        case "search_result":
-            return plain(read_body(block.get("content"), f"{field}.content").content)
-        case "compaction" if isinstance(block.get("content"), str):
-            return read_text(block, "content", field)
-    return "" if kind in _THINKING or kind.endswith(_SERVER_TOOLS) else None
+            return ToolResult(read_id(block, "tool_use_id", field), content, failed)
+        case "search_result" | "compaction":
+            text = plain(read_content(block.get("content"), f"{field}.content"))
+            return passed_on("opaque", block, FORMAT, text)
+        case "thinking" | "redacted_thinking":
+            keys = ("thinking", "signature") if kind == "thinking" else ("data",)
+            return Block("reasoning", format=FORMAT, fields=only(block, "type", *keys))
+        case "tool_reference" | "container_upload":
+            return passed_on("opaque", block, FORMAT, f"[{kind}]")
+    return passed_on("opaque", block, FORMAT) if is_server_tool(kind) else None
+
+
+def is_server_tool(kind: str) -> bool:
+    return kind.endswith(("_tool_use", "_tool_result"))
 
 
 def read_usage(usage: ReportedUsage) -> Usage:
@@ -52,74 +75,156 @@ def read_usage(usage: ReportedUsage) -> Usage:
     return Usage(whole, usage.output_tokens or 0, read, written)
 
 
-def render_request(system: str, messages: list[Message], recall: str) -> dict[str, Any]:
-    contents = [
-        [{"type": "text", "text": p} if isinstance(p, str) else _block(p) for p in message.parts]
-        for message in messages
-    ]
+def render_request(draft: Draft) -> _Json:
+    messages = _merged(draft)
+    contents = [message["content"] for message in messages]
     if contents:
         _mark(contents[-1])
     # The last request ended two messages ago. Many parallel tool calls can put that out of reach.
     if len(contents) > 2 and len(contents[-1]) + len(contents[-2]) >= _LOOK_BACK:
         _mark(contents[-3])
-    if recall:
-        contents[-1].append({"type": "text", "text": recall})
-    prompt = [{"type": "text", "text": system}] if system.strip() else []
+    if draft.recall:
+        contents[-1].append(_text(draft.recall))
+    prompt = [_text(text) for instruction in draft.prompt for text in instruction.texts]
     if prompt:
         _mark(prompt)
-    return {
-        "system": prompt,
-        "messages": [
-            {"role": message.role, "content": content}
-            for message, content in zip(messages, contents, strict=True)
-        ],
-    }
+    return {"system": prompt, "messages": messages}
 
 
-def _read_source(kind: str, source: object, field: str, read_body: ReadBody) -> str | Image:
-    if not isinstance(source, dict):
-        raise InvalidRecord("expected an object", field)
+def _read_source(kind: str, block: _Json, field: str, read_content: ReadContent) -> Block:
+    source, field = read_object(block, "source", field), f"{field}.source"
     match kind, source.get("type"):
         case "image", "base64":
-            media_type = read_text(source, "media_type", field)
-            return read_inline_image(media_type, read_text(source, "data", field), f"{field}.data")
+            return media.read_inline_image(read_text(source, "data", field), f"{field}.data")
         case "image", "url":
-            return read_image_url(source, field)
+            return media.read_image_url(read_text(source, "url", field), f"{field}.url")
+        case "document", "base64":
+            data = read_text(source, "data", field)
+            file = media.read_inline_file(media.PDF, data, f"{field}.data")
+        case "document", "url":
+            file = media.read_file_url(read_text(source, "url", field), f"{field}.url")
         case "document", "text":
-            return read_text(source, "data", field)
+            file = Block("file", "text/plain", text=read_text(source, "data", field))
         case "document", "content":
-            return plain(read_body(source.get("content"), f"{field}.content").content)
-    return f"[{kind}]"
+            text = plain(read_content(source.get("content"), f"{field}.content"))
+            return passed_on("opaque", block, FORMAT, text)
+        case _, str():
+            return passed_on("opaque", block, FORMAT, f"[{kind}]")
+        case _:
+            return media.left_out(kind, "its source has no type")
+    title = str(block.get("title") or "")
+    return replace(file, title=title, format=FORMAT, fields=only(block, "context", "citations"))
 
 
-def _mark(blocks: list[dict[str, Any]]) -> None:
+def _merged(draft: Draft) -> list[_Json]:
+    """Roles alternate, as they do once the API has merged neighbours."""
+    messages: list[_Json] = []
+    passes_on = False
+    for message in draft.messages:
+        parts, role = message.parts, "assistant" if message.role == "assistant" else "user"
+        if len(parts) == 1 and type(parts[0]) is str and role == message.role and not message.name:
+            blocks = [{"type": "text", "text": parts[0]}]
+        else:
+            blocks = _blocks(message, draft)
+            passes_on = passes_on or any(isinstance(part, Block) for part in parts)
+        if messages and messages[-1]["role"] == role:
+            messages[-1]["content"] += blocks
+        elif blocks:
+            messages.append({"role": role, "content": blocks})
+    return _without_loose_ends(messages, draft) if passes_on else messages
+
+
+def _without_loose_ends(messages: list[_Json], draft: Draft) -> list[_Json]:
+    """Drops thinking that leads nowhere, and a server tool's use or result that lacks the other."""
+    every = [block for message in messages for block in message["content"]]
+    used = {str(block.get("id")) for block in every if block["type"].endswith("_tool_use")}
+    answered = {str(block.get("tool_use_id")) for block in every}
+    # The provider has yet to run those of a paused answer, or of one that called our tools too.
+    for message in messages[-2:]:
+        if message is messages[-1] or any(b["type"] == "tool_use" for b in message["content"]):
+            answered.update(str(block.get("id")) for block in message["content"])
+    paired, kept = used & answered, list[_Json]()
+    for message in messages:
+        blocks = [
+            block
+            for block in message["content"]
+            if not is_server_tool(block["type"])
+            or str(block.get("tool_use_id", block.get("id"))) in paired
+        ]
+        while blocks and blocks[-1]["type"] in THINKING:
+            blocks.pop()
+        draft.altered |= len(blocks) < len(message["content"])
+        if kept and kept[-1]["role"] == message["role"]:
+            kept[-1]["content"] += blocks
+        elif blocks:
+            kept.append({"role": message["role"], "content": blocks})
+    return kept
+
+
+def _blocks(message: Message, draft: Draft) -> list[_Json]:
+    if message.role in ("system", "developer"):
+        return [_text(system_tags(part)) for part in message.parts if isinstance(part, str)]
+    return [block for part in with_speaker(message) if (block := _block(part, draft))]
+
+
+def _mark(blocks: list[_Json]) -> None:
     blocks[-1]["cache_control"] = {"type": "ephemeral"}
 
 
-def _block(part: Part) -> dict[str, Any]:
-    match part:
-        case str():
-            return {"type": "text", "text": part}
-        case Image(url=""):
-            source = {"type": "base64", "media_type": part.media_type, "data": part.data}
-            return {"type": "image", "source": source}
-        case Image():
-            return {"type": "image", "source": {"type": "url", "url": part.url}}
-        case ToolCall():
-            return {"type": "tool_use", "id": part.id, "name": part.name, "input": call_input(part)}
-        case ToolResult():
-            return _result(part)
-    assert_never(part)
+def _text(text: str) -> _Json:
+    return {"type": "text", "text": text}
 
 
-def _result(result: ToolResult) -> dict[str, Any]:
-    block: dict[str, Any] = {"type": "tool_result", "tool_use_id": result.call_id}
+def _block(part: Part, draft: Draft) -> _Json | None:
+    if isinstance(part, str):
+        return _text(part) if part.strip() else None
+    if isinstance(part, ToolResult):
+        return _result(part, draft)
+    own = part.fields if part.format == FORMAT and part.fields else {}
+    if isinstance(part, ToolCall):
+        arguments = parsed_arguments(part)
+        draft.altered |= arguments is None or "extra_content" in (part.fields or ())
+        name, given = draft.tool_name(part, _LONGEST_TOOL_NAME), arguments or call_input(part)
+        return {"type": "tool_use", "id": part.id, "name": name, "input": given, **own}
+    return _passed_on(part, own) or _block(draft.stand_in(part), draft)
+
+
+def _passed_on(block: Block, own: _Json) -> _Json | None:
+    match block.kind:
+        case "image":
+            return {"type": "image", "source": _source(block)}
+        case "file" if block.url or block.text.strip() or block.media_type == media.PDF:
+            title = {"title": block.title} if block.title else {}
+            return {"type": "document", "source": _source(block), **title, **own}
+        case "text" if block.text.strip():
+            return _text(block.text) | own
+        case "reasoning" if _is_signed(own):
+            return own.copy()
+        case "opaque" if block.fields and block.format in (FORMAT, ""):
+            return block.fields.copy()
+    return None
+
+
+def _is_signed(thinking: _Json) -> bool:
+    """Other vendors' models write thinking blocks too, which Anthropic refuses."""
+    seal = thinking.get("signature") if "thinking" in thinking else thinking.get("data")
+    return bool(seal) and all(isinstance(value, str) for value in thinking.values())
+
+
+def _source(block: Block) -> _Json:
+    if block.url:
+        return {"type": "url", "url": block.url}
+    kind, data = ("text", block.text) if block.text else ("base64", block.data)
+    return {"type": kind, "media_type": block.media_type, "data": data}
+
+
+def _result(result: ToolResult, draft: Draft) -> _Json:
+    block: _Json = {"type": "tool_result", "tool_use_id": result.call_id}
     if not isinstance(result.content, str):
-        block["content"] = [_block(part) for part in result.content if part != ""]
+        block["content"] = [each for part in result.content if (each := _block(part, draft))]
     elif result.content.strip():
         block["content"] = result.content
-    elif result.is_error:
-        block["content"] = "error"
     if result.is_error:
+        block["content"] = block.get("content") or "error"
         block["is_error"] = True
     return block

@@ -1,34 +1,31 @@
 """Reads the fields that every provider's blocks have, or says which is wrong."""
 
-import binascii
-import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from pipeline.errors import InvalidRecord
 from pipeline.records import limits
-from pipeline.records.content import (
-    IMAGE_PLACEHOLDER,
-    Image,
-    ToolCall,
-)
+from pipeline.records.content import Block, BlockKind, Content, ToolCall
 
-# The types that providers take, by how their files start in base64.
-_IMAGE_TYPES = {
-    "/9j/": "image/jpeg",
-    "iVBO": "image/png",
-    "R0lG": "image/gif",
-    "UklG": "image/webp",
-}
-_DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
-_NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+# Reads the content inside a block, given its field's name.
+ReadContent = Callable[[object, str], Content]
+
+_CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 
 def read_text(holder: dict[str, Any], key: str, field: str) -> str:
     value = holder.get(key)
     if not isinstance(value, str):
         raise InvalidRecord("expected text", f"{field}.{key}")
+    return value
+
+
+def read_object(holder: dict[str, Any], key: str, field: str) -> dict[str, Any]:
+    value = holder.get(key)
+    if not isinstance(value, dict):
+        raise InvalidRecord("expected an object", f"{field}.{key}")
     return value
 
 
@@ -40,27 +37,30 @@ def read_id(holder: dict[str, Any], key: str, field: str) -> str:
 
 
 def read_call(call_id: str, function: dict[str, Any], field: str) -> ToolCall:
-    name = _NOT_IN_A_NAME.sub("_", read_text(function, "name", field)[:64]) or "tool"
-    arguments = function.get("arguments", function.get("input"))
-    if not isinstance(arguments, str):
-        arguments = msgspec.json.encode({} if arguments is None else arguments).decode()
-    return ToolCall(call_id, name, arguments)
+    name = "_".join(read_text(function, "name", field)[: limits.ID_CHARACTERS].split()) or "tool"
+    arguments = function.get("arguments", function.get("input", function.get("args")))
+    return ToolCall(call_id, name, as_text({} if arguments is None else arguments))
 
 
-def read_image_url(holder: dict[str, Any], field: str) -> str | Image:
-    url = read_text(holder, "url", field)
-    if inline := _DATA_URL.match(url):
-        return read_inline_image(inline[1], url[inline.end() :], f"{field}.url")
-    return Image(url=url) if url.startswith(("https://", "http://")) else IMAGE_PLACEHOLDER
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def read_inline_image(media_type: str, data: str, field: str) -> str | Image:
-    """One image that a provider refuses would spoil every request until it left the window."""
-    data = "".join(data.split())
-    try:
-        binascii.a2b_base64(data, strict_mode=True)
-    except ValueError:
-        raise InvalidRecord("expected base64", field) from None
-    media_type = _IMAGE_TYPES.get(data[:4], media_type.lower().replace("/jpg", "/jpeg"))
-    usable = data and media_type in _IMAGE_TYPES.values()
-    return Image(media_type, data) if usable else IMAGE_PLACEHOLDER
+def dig(holder: object, *keys: str) -> Any:
+    """None where the path ends early."""
+    for key in keys:
+        holder = holder.get(key) if isinstance(holder, dict) else None
+    return holder
+
+
+def only(holder: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """SDKs dump a missing field as null, which providers may refuse."""
+    return {key: holder[key] for key in keys if holder.get(key) is not None}
+
+
+def all_but(holder: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return only(holder, *(key for key in holder if key not in keys and key not in _CACHE_MARKERS))
+
+
+def passed_on(kind: BlockKind, block: dict[str, Any], format: str, stand_in: str = "") -> Block:
+    return Block(kind, text=stand_in, format=format, fields=all_but(block))

@@ -1,92 +1,207 @@
 """OpenAI's Chat Completions, which caches a prefix with no marker."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from pipeline.errors import InvalidRecord
-from pipeline.providers.fields import read_call, read_id, read_image_url, read_text
-from pipeline.providers.message import Message, Part
+from pipeline.providers import media
+from pipeline.providers.fields import (
+    all_but,
+    only,
+    passed_on,
+    read_call,
+    read_id,
+    read_object,
+    read_text,
+)
+from pipeline.providers.message import ERROR_MARK, Draft, Message, Part, with_speaker
 from pipeline.records import limits
-from pipeline.records.content import IMAGE_PLACEHOLDER, Image, ToolCall, ToolResult, plain
+from pipeline.records.content import Block, ToolCall, ToolResult, parts_of
 from pipeline.records.events import Usage
 from pipeline.records.inbound import ReportedUsage
 
+FORMAT = "openai"
+LONGEST_TOOL_NAME = 64
+# Where DeepSeek, Kimi, vLLM, OpenRouter, LiteLLM and Gemini put a message's reasoning.
+REASONING_FIELDS = (
+    "reasoning_content",
+    "reasoning",
+    "reasoning_details",
+    "thinking_blocks",
+    "extra_content",
+)
 
-def read_block(kind: str, block: dict[str, Any], field: str) -> Part | None:
+_SPEAKER_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_Json = dict[str, Any]
+
+
+def read_block(kind: str, block: _Json, field: str) -> Part | None:
     """None for a kind that is not OpenAI's."""
     match kind:
-        case "input_text" | "output_text":
-            return read_text(block, "text", field)
         case "refusal":
-            return read_text(block, "refusal", field)
-        case "input_image" if block.get("image_url") is None:
-            return IMAGE_PLACEHOLDER
-        case "image_url" | "input_image":
-            image = block.get("image_url")
-            holder = image if isinstance(image, dict) else {"url": image}
-            return read_image_url(holder, f"{field}.image_url")
-        case "reasoning":
-            return ""
+            text = read_text(block, "refusal", field)
+            return Block("text", text=text, format=FORMAT, fields={"type": "refusal"})
+        case "image_url":
+            given, field = block.get("image_url"), f"{field}.image_url"
+            holder = given if isinstance(given, dict) else {"url": given}
+            image = media.read_image_url(read_text(holder, "url", field), f"{field}.url")
+            return replace(image, fields=only(holder, "detail") or None)
+        case "file":
+            holder = read_object(block, "file", field)
+            if not media.is_address(data := str(holder.get("file_data"))):
+                return passed_on("opaque", only(block, "type", "file"), FORMAT, "[file]")
+            file = media.read_file_url(data, f"{field}.file.file_data")
+            return replace(file, title=str(holder.get("filename") or ""), format=FORMAT)
+        case "input_audio":
+            return passed_on("opaque", block, FORMAT, "[input_audio]")
     return None
 
 
-def read_calls(calls: Sequence[dict[str, Any]]) -> tuple[ToolCall, ...]:
+def read_reasoning(message: _Json) -> Block | None:
+    if message.keys().isdisjoint(REASONING_FIELDS):
+        return None
+    fields = only(message, *REASONING_FIELDS)
+    return Block("reasoning", format=FORMAT, fields=fields) if fields else None
+
+
+def read_calls(calls: Sequence[_Json]) -> tuple[ToolCall, ...]:
     read = []
-    for index, call in enumerate(calls):
+    for index, given in enumerate(calls):
         field = f"tool_calls[{index}]"
-        function = call.get("function") or call.get("custom")
+        # LangChain's calls are flat.
+        function = given.get("function") or given.get("custom") or ("args" in given and given)
         if not isinstance(function, dict):
             raise InvalidRecord("expected an object", f"{field}.function")
-        read.append(read_call(read_id(call, "id", field), function, f"{field}.function"))
+        call = read_call(read_id(given, "id", field), function, f"{field}.function")
+        call.custom = function is given.get("custom")
+        own = ("id", "type", "index", "function", "custom", "name", "args", "error", "extras")
+        if extra := all_but(given, *own):
+            call.format, call.fields = FORMAT, extra
+        read.append(call)
     return tuple(read)
 
 
-def read_function_call(function: dict[str, Any]) -> ToolCall:
+def read_function_call(function: _Json) -> ToolCall:
     """The older shape, which pairs a call and its result by the function's name."""
     return read_call(str(function.get("name"))[: limits.ID_CHARACTERS], function, "function_call")
 
 
 def read_usage(usage: ReportedUsage) -> Usage | None:
-    """None if it is not OpenAI's."""
-    if usage.prompt_tokens is None:
+    """Of Chat Completions or of the Responses API. None if it is neither's."""
+    details = usage.prompt_tokens_details or usage.input_tokens_details
+    if usage.prompt_tokens is None and details is None:
         return None
-    cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else 0
-    return Usage(usage.prompt_tokens, usage.completion_tokens or 0, cached or 0, 0)
+    read, written = (details.cached_tokens, details.cache_write_tokens) if details else (0, 0)
+    return Usage(
+        usage.prompt_tokens or usage.input_tokens or 0,
+        usage.completion_tokens or usage.output_tokens or 0,
+        read or 0,
+        written or 0,
+    )
 
 
-def render_request(system: str, messages: list[Message], recall: str) -> dict[str, Any]:
-    rendered: list[dict[str, Any]] = []
-    if system.strip():
-        rendered.append({"role": "system", "content": system})
-    for message in messages:
-        parts = [*message.parts, recall] if recall and message is messages[-1] else message.parts
-        said: list[str | Image] = []
-        calls: list[dict[str, Any]] = []
-        for part in parts:
-            if isinstance(part, ToolResult):
-                result = plain(part.content)
-                rendered.append({"role": "tool", "tool_call_id": part.call_id, "content": result})
-            elif isinstance(part, ToolCall):
-                function = {"name": part.name, "arguments": part.arguments}
-                calls.append({"id": part.id, "type": "function", "function": function})
-            else:
-                said.append(part)
-        if said or calls:
-            rendered.append(_message(message.role, said, calls))
+def render_request(draft: Draft) -> _Json:
+    rendered = [
+        {"role": each.role, "content": _content([_text(text) for text in each.texts])}
+        for each in draft.prompt
+    ]
+    for message in with_recall(draft):
+        parts = message.parts
+        if len(parts) == 1 and type(parts[0]) is str and not message.name:
+            rendered.append({"role": message.role, "content": parts[0]})
+            continue
+        rendered += [_result(part, draft) for part in parts if isinstance(part, ToolResult)]
+        if said := _message(message, draft):
+            rendered.append(said)
     return {"messages": rendered}
 
 
-def _message(role: str, said: list[str | Image], calls: list[dict[str, Any]]) -> dict[str, Any]:
-    lone_text = len(said) == 1 and isinstance(said[0], str)
-    content = said[0] if lone_text else [_part(part) for part in said] or None
-    rendered: dict[str, Any] = {"role": role, "content": content}
+def with_recall(draft: Draft) -> list[Message]:
+    if not draft.recall:
+        return draft.messages
+    *earlier, last = draft.messages
+    if last.role != "user":
+        return [*draft.messages, Message("user", [draft.recall])]
+    return [*earlier, replace(last, parts=[*last.parts, draft.recall])]
+
+
+def with_error_mark(result: ToolResult) -> tuple[str | Block, ...]:
+    """OpenAI has no field that says that a tool failed."""
+    if not result.is_error:
+        return parts_of(result.content)
+    if isinstance(result.content, str):
+        return (f"{ERROR_MARK} {result.content}".rstrip(),)
+    return (ERROR_MARK, *result.content)
+
+
+def _message(message: Message, draft: Draft) -> _Json | None:
+    has_field = bool(_SPEAKER_NAME.fullmatch(message.name))
+    said, calls, reasoning = [], [], {}
+    for part in message.parts if has_field else with_speaker(message):
+        if isinstance(part, ToolCall):
+            calls.append(_call(part, draft))
+        elif isinstance(part, Block) and (part.kind, part.format) == ("reasoning", FORMAT):
+            reasoning = part.fields or {}
+        elif not isinstance(part, ToolResult) and (each := _part(part, message.role, draft)):
+            said.append(each)
+    if not (said or calls):
+        draft.altered |= bool(reasoning)
+        return None
+    # Citations split a sentence into blocks, and some servers put line breaks between parts.
+    is_cited = any(isinstance(p, Block) and "citations" in (p.fields or ()) for p in message.parts)
+    if is_cited and message.role == "assistant" and all(each["type"] == "text" for each in said):
+        said = [_text("".join(each["text"] for each in said))]
+    rendered = {"role": message.role, "content": _content(said) or None, **reasoning}
+    if has_field:
+        rendered["name"] = message.name
     if calls:
         rendered["tool_calls"] = calls
     return rendered
 
 
-def _part(part: str | Image) -> dict[str, Any]:
+def _call(call: ToolCall, draft: Draft) -> _Json:
+    name = draft.tool_name(call, LONGEST_TOOL_NAME)
+    own = call.fields if call.format == FORMAT and call.fields else {}
+    if call.custom:
+        custom = {"name": name, "input": call.arguments}
+        return {"id": call.id, "type": "custom", "custom": custom, **own}
+    function = {"name": name, "arguments": draft.arguments(call)}
+    return {"id": call.id, "type": "function", "function": function, **own}
+
+
+def _result(result: ToolResult, draft: Draft) -> _Json:
+    parts = [each for part in with_error_mark(result) if (each := _part(part, "tool", draft))]
+    return {"role": "tool", "tool_call_id": result.call_id, "content": _content(parts) or ""}
+
+
+def _content(parts: list[_Json]) -> str | list[_Json]:
+    return str(parts[0]["text"]) if len(parts) == 1 and parts[0]["type"] == "text" else parts
+
+
+def _text(text: str) -> _Json:
+    return {"type": "text", "text": text}
+
+
+def _part(part: str | Block, role: str, draft: Draft) -> _Json | None:
     if isinstance(part, str):
-        return {"type": "text", "text": part}
-    url = part.url or f"data:{part.media_type};base64,{part.data}"
-    return {"type": "image_url", "image_url": {"url": url}}
+        return _text(part) if part else None
+    fields = part.fields or {}
+    match part.kind, role:
+        case "image", "user":
+            image = {"url": media.address_of(part), **only(fields, "detail")}
+            return {"type": "image_url", "image_url": image}
+        case "file", "user" if part.data:
+            # OpenAI wants a name, which a document of Anthropic's need not have.
+            name = part.title or ("" if part.format == FORMAT else "document.pdf")
+            file = {"filename": name or None, "file_data": media.address_of(part)}
+            return {"type": "file", "file": all_but(file)}
+        case "text", "assistant" if fields.get("type") == "refusal":
+            return {"type": "refusal", "refusal": part.text}
+        case "text", _:
+            draft.altered |= bool(fields.get("citations") or fields.get("annotations"))
+        case "opaque", "user" | "assistant" if part.format in (FORMAT, ""):
+            return fields.copy()
+    return _part(draft.stand_in(part), role, draft)

@@ -111,7 +111,8 @@ def count_label_tokens(label: str, count: TokenCounter) -> int:
 
 def _count_line_tokens(turn: Turn, count: TokenCounter) -> int:
     text = line_text(turn)
-    tokens = turn.tokens - FRAME_TOKENS if text is turn.content else count_text_tokens(text, count)
+    is_counted = text is turn.content and not turn.name
+    tokens = turn.tokens - FRAME_TOKENS if is_counted else count_text_tokens(text, count)
     return count_label_tokens(speaker_label(turn), count) + max(tokens, 1)
 
 

@@ -7,10 +7,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pipeline.records.content import Body, Content
+from pipeline.records.content import Body, Content, Instruction
 from pipeline.records.inbound import Format, Strategy, Voice
 
-Role = Literal["user", "assistant", "tool"]
+Role = Literal["user", "assistant", "tool", "system"]
 
 
 class Origin(Struct, array_like=True, frozen=True):
@@ -35,6 +35,8 @@ class Overrides(Struct, omit_defaults=True):
     budget: int | None = None
     strategy: Strategy | None = None
     format: Format | None = None
+    # The messages that `system` is the text of, unless it is one system message of one block.
+    prompt: tuple[Instruction, ...] | None = None
 
 
 class DueTurn(Struct, frozen=True):
@@ -60,6 +62,7 @@ class NewTurn(SessionEvent, kw_only=True):
     name: str = ""
     reply_to: str | None = None
     interrupted: bool = False
+    paused: bool = False
     usage: Usage | None = None
     metadata: dict[str, str] | None = None
     voice: Voice | None = None
@@ -86,6 +89,8 @@ class Identify(SessionEvent, kw_only=True):
 class Configure(SessionEvent, kw_only=True):
     overrides: Overrides
     turn_id: str | None = None
+    # A system turn, which adds to a prompt where a `configure` record replaces it.
+    is_turn: bool = False
 
 
 class End(SessionEvent, kw_only=True):

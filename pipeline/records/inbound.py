@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from pipeline.records import limits
 
 Strategy = Literal["hybrid", "summary", "budget", "window"]
-Format = Literal["anthropic", "openai"]
+Format = Literal["anthropic", "openai", "responses"]
 
 Name = Annotated[str, Meta(max_length=limits.ID_CHARACTERS)]
 Id = Name | int
@@ -37,6 +37,7 @@ class SpokenAnswer(Struct):
 
 class PromptDetails(Struct):
     cached_tokens: UsageCount | None = None
+    cache_write_tokens: UsageCount | None = None
 
 
 class ReportedUsage(Struct):
@@ -49,6 +50,7 @@ class ReportedUsage(Struct):
     prompt_tokens: UsageCount | None = None
     completion_tokens: UsageCount | None = None
     prompt_tokens_details: PromptDetails | None = None
+    input_tokens_details: PromptDetails | None = None
 
 
 class Record(Struct, kw_only=True):
@@ -77,6 +79,8 @@ class TurnRecord(Answer):
     name: Name | None = None
     tool_calls: Calls | None = None
     tool_call_id: Id | None = None
+    is_error: bool | None = None
+    stop_reason: str | int | None = None
     function_call: dict[str, Any] | None = None
     refusal: str | None = None
     audio: SpokenAnswer | None = None

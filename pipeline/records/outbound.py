@@ -7,7 +7,9 @@ from msgspec import Struct
 # The Kafka header of a context that lists, as JSON, the turn ids taken in since the last one.
 TURNS_HEADER = "turnstream-turns"
 
-DegradedReason = Literal["summary_pending", "summary", "vectors", "attention", "history", "interim"]
+DegradedReason = Literal[
+    "summary_pending", "summary", "vectors", "attention", "history", "interim", "clipped", "altered"
+]
 
 
 class Pinned(TypedDict):

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from pipeline.pins.finding import find_pins
 from pipeline.pins.pin import Pin
-from pipeline.records.content import plain
 from pipeline.session.recalling import index_of
 from pipeline.session.secrets import learn_from_turn
 from pipeline.session.state import Session, Summary
@@ -62,7 +61,7 @@ def _pins(session: Session, turn: Turn, asked: str) -> tuple[Pin, ...]:
     """What a tool was given or returned never counts as the words of the turn that carries it."""
     parts = [(turn.role, turn.text)]
     if turn.calls or turn.results:
-        parts = [("tool", replace(turn, content="").text), (turn.role, plain(turn.content))]
+        parts = [("tool", replace(turn, content="").text), (turn.role, turn.said)]
     spoken, patterns = bool(turn.segments), session.config.pin_patterns
     pins: list[Pin] = []
     for role, text in parts:

@@ -22,6 +22,7 @@ from pipeline.records.jobs import (
 )
 from pipeline.session.annotation import checksum
 from pipeline.session.notes import fit_summary, summary_size
+from pipeline.session.reasoning import must_stay
 from pipeline.session.state import JobKind, Pending, Session, Summary, with_pins_of
 from pipeline.turns.secrets import masked_turn
 from pipeline.turns.turn import Turn
@@ -70,6 +71,9 @@ def take_result(session: Session, result: Result) -> bool:
     if result.revision != head.revision or result.through > head.count:
         return False
     match result:
+        case SummaryResult() if must_stay(session):
+            session.deferred_summary = result
+            return False
         case SummaryResult() if (
             session.compacts and session.summary.through < result.through <= head.target
         ):
@@ -129,7 +133,7 @@ def _outdated_by_pins(session: Session) -> list[str]:
 def _wanted(session: Session) -> list[JobKind]:
     head = session.head
     kinds: list[JobKind] = []
-    if session.summary.through < head.target and session.compacts:
+    if session.summary.through < head.target and session.compacts and not head.frozen:
         kinds.append("summary")
     if head.vectorised < head.target and _uses_vectors(session):
         kinds.append("vectors")

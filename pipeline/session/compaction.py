@@ -1,8 +1,11 @@
 """Moves turns out of the window when the policy says so, and the summary or the budget allows."""
 
 from pipeline.eviction.policy import History, round_starts
+from pipeline.session.background import take_result
+from pipeline.session.instructions import keep_instructions
 from pipeline.session.notes import notes_of
 from pipeline.session.placement import awaited
+from pipeline.session.reasoning import must_stay, open_loop
 from pipeline.session.recalling import index_of
 from pipeline.session.state import Session, with_pins_of
 from pipeline.turns.tokens import total_tokens
@@ -12,9 +15,13 @@ _MOST_BYTES_HELD = 64 * 2**20
 
 
 def compact(session: Session) -> None:
-    if not session.compacts or not session.turns:
-        return
     head = session.head
+    head.frozen = open_loop(session) is not None
+    if (deferred := session.deferred_summary) and not must_stay(session):
+        session.deferred_summary = None
+        take_result(session, deferred)
+    if head.frozen or not session.compacts or not session.turns:
+        return
     if session.summary.through >= head.target > head.start:
         _leave(session)
     history = session.history
@@ -31,9 +38,11 @@ def compact(session: Session) -> None:
 def retire_oldest(session: Session) -> None:
     """Bound the session, a tenth at a time. A turn goes only after it has been saved."""
     head, most = session.head, session.config.recall_turns
-    too_many = len(session.turns) > most + most // 10
+    too_many = len(session.turns) > most + most // 10 and not head.frozen
     if (too_many or session.weight > _MOST_BYTES_HELD) and not session.changes.positions:
-        session.retire(head.count - most if too_many else head.base + len(session.turns) // 10 + 1)
+        end = head.count - most if too_many else head.base + len(session.turns) // 10 + 1
+        keep_instructions(session, end)
+        session.retire(end)
 
 
 def _leave(session: Session) -> None:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from pipeline.records.events import Revise
+from pipeline.records.roles import suited_to
 from pipeline.session import tools
 from pipeline.session.annotation import annotate, turns_before
 from pipeline.session.state import Session
@@ -11,7 +12,7 @@ from pipeline.session.state import Session
 def revise(session: Session, event: Revise, *, newest: bool = False) -> None:
     position = session.positions[event.turn_id]
     old = session.at(position)
-    content = event.content
+    content = suited_to(old.role, event.content)
     session.changes.turn_ids.append(event.turn_id)
     removed = isinstance(content, str) and not content.strip()
     turn = replace(old, original=old.raw_text, interrupted=event.interrupted, quiet=False)

@@ -204,7 +204,7 @@ def _take_record(
         case Rewind():
             asks_again = rewinding.rewind(session, event, origin.timestamp)
         case Configure():
-            configure(session, event)
+            configure(session, event, origin)
     # Only a new turn or question reopens a session. A revision or a repeat may well follow its end.
     if isinstance(event, End) or (was_closed and head.count <= held and not asks_again):
         _close(session)

@@ -37,8 +37,8 @@ def awaited(session: Session) -> Turn | None:
     turns = islice(reversed(session.turns), _REACH)
     for newest in turns:
         if newest.role == "assistant":
-            return None
-        if newest.visible:
+            return newest if newest.paused and newest.visible else None
+        if newest.visible and newest.role != "system":
             break
     else:
         return None

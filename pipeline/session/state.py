@@ -26,6 +26,7 @@ from pipeline.recall.vectors import NO_VECTORS, Vectors
 from pipeline.records.events import Overrides
 from pipeline.records.inbound import Format, Strategy
 from pipeline.records.jobs import SummaryResult
+from pipeline.session.asked import Asked, SentRequest
 from pipeline.session.calibration import Calibration
 from pipeline.session.config import EngineConfig
 from pipeline.turns.turn import Turn
@@ -60,6 +61,13 @@ class Head(Struct, omit_defaults=True):
     # The ids of the last rewinds, and how often one has dropped each turn or asked it again.
     rewind_ids: tuple[str, ...] = ()
     rewinds: dict[str, int] = {}
+    # Whether a system turn has set the prompt. Later ones count from this arrival on.
+    prompted: bool = False
+    instructions_from: int | None = None
+    # Whether any answer has had reasoning or a pause, and whether its tool loop is open.
+    reasons: bool = False
+    frozen: bool = False
+    asked: Asked | None = None
     history_tokens: int = 0
     tokenizer: str = ""
     calibration: Calibration | None = None
@@ -155,6 +163,10 @@ class Session:
     index: Index | None = None
     notes: Notes | None = None
     left_pins: list[Pin] | None = None
+    # The requests that await an answer, each with the summary that it was built on.
+    sent: tuple[tuple[SentRequest, Summary], ...] = ()
+    # It came while the history had to stay as it was.
+    deferred_summary: SummaryResult | None = None
 
     @property
     def strategy(self) -> Strategy:
@@ -321,7 +333,7 @@ def weigh(turn: Turn) -> int:
     unsearched = len(text) - searched + len(turn.original or "")
     weight = 1100 + (5 if text.isascii() else 24) * searched + 2 * unsearched
     if turn.results or not isinstance(turn.content, str):
-        weight += sum(len(image.data) + len(image.url) for image in turn.images())
+        weight += turn.attached_bytes
     if turn.segments:
         weight += sum(400 + 2 * len(segment.text) for segment in turn.segments)
     if turn.metadata:

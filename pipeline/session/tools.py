@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from pipeline.records.content import ToolCall
+from pipeline.records.content import ToolCall, ToolResult
 from pipeline.session.annotation import annotate, turns_before
 from pipeline.session.state import Session
 from pipeline.turns.turn import Turn
@@ -16,16 +16,24 @@ from pipeline.turns.turn import Turn
 _REACH = 400
 
 
-def add_results(session: Session, turn: Turn, position: int) -> None:
-    """Put the results right after their call, unless the assistant has spoken since."""
+def add_results(session: Session, turn: Turn, position: int) -> int:
+    """Put them right after their call, unless the assistant has spoken since. Returns where."""
     turn, caller = _paired(session, turn, position)
     if caller is not None and caller >= session.head.start:
         since = session.between(caller + 1, position)
         if all(other.role != "assistant" for other in since):
             position = caller + 1 + len(list(takewhile(lambda other: other.results, since)))
+        elif session.at(caller).has_reasoning and any(
+            other.said for other in since if other.role == "assistant"
+        ):
+            # The call would be sent here, away from the reasoning that it needs.
+            turn.results = tuple(replace(result, detached=True) for result in turn.results)
+    if any(result.call is None for result in turn.results):
+        turn.results = tuple(_as_update(session, result, position) for result in turn.results)
     turn = annotate(session, turn, turns_before(session, position), newest=False)
     session.splice(position, 0, [turn])
     close_answered_calls(session)
+    return position
 
 
 def open_calls(session: Session, position: int) -> None:
@@ -69,9 +77,37 @@ def _paired(session: Session, turn: Turn, position: int) -> tuple[Turn, int | No
         if result.call is None and (calls := waiting.get(result.call_id)):
             caller, call = calls.pop(0)
             callers.append(caller)
-            result = replace(result, call=call, caller=session.at(caller).id)
+            result = _answering(session, result, call, caller)
         results.append(result)
     return replace(turn, results=tuple(results)), max(callers, default=None)
+
+
+def _answering(session: Session, result: ToolResult, call: ToolCall, caller: int) -> ToolResult:
+    """Calls made together may come as a turn each, as the Responses API's items do."""
+    first = caller
+    for before in reversed(session.between(caller - _REACH, caller)):
+        if before.results or not before.calls:
+            break
+        first -= 1
+        call = replace(call, index=call.index + len(before.calls))
+    first_caller = session.at(first).id if first < caller else ""
+    turn = session.at(caller)
+    return replace(
+        result, call=call, caller=turn.id, first_caller=first_caller, caller_name=turn.name
+    )
+
+
+def _as_update(session: Session, result: ToolResult, position: int) -> ToolResult:
+    """A new result for an answered call, such as the real one after "in progress"."""
+    if result.call:
+        return result
+    for turn in reversed(session.between(position - _REACH, position)):
+        for earlier in reversed(turn.results):
+            if earlier.call and earlier.call_id == result.call_id:
+                if earlier.content == result.content:
+                    return result
+                return replace(result, call=earlier.call, caller=earlier.caller, detached=True)
+    return result
 
 
 def _unanswered(session: Session, end: int, first: int) -> list[tuple[int, ToolCall]]:

@@ -20,7 +20,7 @@ class Settings(BaseSettings):
     strategy: Literal["hybrid", "summary", "budget", "window"] = Field(
         "hybrid", description="What a context holds."
     )
-    format: Literal["anthropic", "openai"] = Field(
+    format: Literal["anthropic", "openai", "responses"] = Field(
         "anthropic", description="The provider that `request` is shaped for."
     )
     system: str = Field("", description="The system prompt of a session that sets none.")

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from pipeline.pins.pin import Pin
-from pipeline.records.content import Content, Image, ToolCall, ToolResult, plain
+from pipeline.records.content import Block, Content, ToolCall, ToolResult, is_reasoning, plain
 from pipeline.records.events import Role, Usage
 from pipeline.text.terms import terms
+from pipeline.turns.markup import without_thoughts
 
 INTERRUPTED_MARK = " [interrupted]"
 # Words past this point of one turn are not searched.
@@ -61,6 +62,12 @@ class Turn(Struct, kw_only=True, omit_defaults=True, gc=False):
     usage: Usage | None = None
     metadata: dict[str, str] | None = None
     interrupted: bool = False
+    # The provider paused this answer, and goes on when it is sent back.
+    paused: bool = False
+    # A system turn that was sent as a developer message.
+    developer: bool = False
+    # The checksum of the request that its reasoning came from, if we built that request.
+    bound_to: int | None = None
     # Its text before the first revision.
     original: str | None = None
     # A listening noise.
@@ -78,14 +85,29 @@ class Turn(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def text(self) -> str:
-        """All that it says, for summaries, search and pins."""
+        """All that it says, for summaries, search and pins. Its reasoning is no part of that."""
         if isinstance(self.content, str) and not (self.calls or self.results or self.interrupted):
-            return self.content
-        lines = [plain(result.content) for result in self.results]
-        lines.append(plain(self.content))
+            return self.said if "<" in self.content else self.content
+        lines = []
+        for result in self.results:
+            lines += [without_thoughts(result.preface), plain(result.content)]
+        lines.append(self.said)
         lines += [f"{call.name}({call.arguments})" for call in self.calls]
         text = "\n".join(filter(None, lines))
         return text + INTERRUPTED_MARK if text and self.interrupted else text
+
+    @property
+    def said(self) -> str:
+        """Its text, less its calls and results."""
+        text = plain(self.content)
+        return without_thoughts(text) if self.role == "assistant" else text
+
+    @property
+    def has_reasoning(self) -> bool:
+        if not isinstance(self.content, str) and any(map(is_reasoning, self.content)):
+            return True
+        # Gemini signs the call itself.
+        return any(call.fields and call.format == "openai" for call in self.calls)
 
     @property
     def raw_text(self) -> str:
@@ -113,17 +135,24 @@ class Turn(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def worth_keeping(self) -> bool:
-        return bool(self.content or self.calls or self.results) and not (self.quiet or self.echo)
+        if self.quiet or self.echo or self.role == "system":
+            return False
+        return bool(self.calls or self.results or self.text)
 
     def ids(self) -> Iterator[str]:
         yield self.id
         for segment in self.segments:
             yield from segment.ids
 
-    def images(self) -> Iterator[Image]:
+    def blocks(self) -> Iterator[Block]:
         for content in (*(result.content for result in self.results), self.content):
             if not isinstance(content, str):
-                yield from (part for part in content if isinstance(part, Image))
+                yield from (part for part in content if isinstance(part, Block))
+
+    @property
+    def attached_bytes(self) -> int:
+        """Of its images, files, reasoning and other blocks."""
+        return sum(block.size for block in self.blocks())
 
 
 def join_speech(pieces: list[str]) -> str:

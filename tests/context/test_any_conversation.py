@@ -49,7 +49,10 @@ def tool_exchange(draw):
             for i, c in answers
         ]
         return [
-            {"role": "assistant", "content": [*draw(st.lists(text_block, max_size=1)), *calls]},
+            {
+                "role": "assistant",
+                "content": [*draw(st.lists(text_block | thinking_block, max_size=2)), *calls],
+            },
             {"role": "user", "content": [*draw(st.lists(text_block, max_size=1)), *results]},
         ]
     calls = [{"id": i, "function": {"name": "f", "arguments": argument}} for i in ids]
@@ -60,12 +63,13 @@ def tool_exchange(draw):
 
 
 def turn(role):
-    return st.fixed_dictionaries({"role": st.just(role), "content": content})
+    name = st.sampled_from([None, None, "Ada", "王 <b>"])
+    return st.fixed_dictionaries({"role": st.just(role), "content": content, "name": name})
 
 
 step = st.one_of(
     st.tuples(turn("user"), turn("assistant")),
-    st.tuples(turn("user") | turn("assistant")),
+    st.tuples(turn("user") | turn("assistant") | turn("developer")),
     tool_exchange(),
     st.tuples(overrides.map(lambda fields: {"type": "configure", **fields})),
 )

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from devtools.provider_rules import check_anthropic, check_openai
+from devtools.provider_rules import check_anthropic, check_openai, check_responses
 from pipeline.context.build import build
 from pipeline.decoding import claimed_ids, decode
 from pipeline.errors import InvalidRecord
@@ -16,7 +16,7 @@ from tests.support.chat import Chat, as_object
 
 TURN = {"session_id": "s1", "role": "user", "content": "hi"}
 NOON = 1_772_625_600.0
-CHECKS = {"anthropic": check_anthropic, "openai": check_openai}
+CHECKS = {"anthropic": check_anthropic, "openai": check_openai, "responses": check_responses}
 
 
 def encoded(**fields):
@@ -60,7 +60,7 @@ def test_roles(spelling, role):
 
 @pytest.mark.parametrize("role", ["system", "Developer"])
 def test_a_system_turn_sets_the_prompt(role):
-    assert read(role=role).overrides == events.Overrides(system="hi")
+    assert read(role=role).overrides.system == "hi"
 
 
 def test_ids_may_be_integers():

@@ -4,15 +4,16 @@ import anthropic
 import pytest
 
 from devtools import anthropic_server as replies
-from devtools.provider_rules import check_anthropic, check_openai
+from devtools.provider_rules import check_anthropic, check_openai, check_responses
+from tests.support.requests import photo
 
 TEXT = {"type": "text", "text": "Hello"}
 MARKED = TEXT | {"cache_control": {"type": "ephemeral"}}
 CALL = {"type": "tool_use", "id": "c1", "name": "look", "input": {}}
 RESULT = {"type": "tool_result", "tool_use_id": "c1", "content": ""}
 THOUGHT = {"type": "thinking", "thinking": "Hmm.", "signature": "s"}
-IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "aGk="}}
-FUNCTION = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": "{"}}
+IMAGE = photo(2, 2)
+FUNCTION = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
 TOOL = {"role": "tool", "tool_call_id": "c1", "content": ""}
 IMAGE_URL = {"type": "image_url", "image_url": {"url": "data:image/png;base64,aGk="}}
 
@@ -59,6 +60,10 @@ def test_valid_requests_pass():
         ([assistant(IMAGE), user(TEXT)], "type 'image'"),
         ([user(IMAGE | {"source": IMAGE["source"] | {"data": "?"}})], "not base64"),
         ([assistant(THOUGHT | {"signature": ""}, TEXT), user(TEXT)], "signature"),
+        ([user(IMAGE | {"source": IMAGE["source"] | {"data": "aGk="}})], "not be processed"),
+        ([user(photo(8001, 1))], "over 8000"),
+        ([user(photo(2001, 1), *[IMAGE] * 20)], "over 2000"),
+        ([assistant({"type": "web_search_tool_result", "tool_use_id": "s"}), user(TEXT)], "server"),
         ([user(*[MARKED] * 5)], "at most 4"),
     ],
 )
@@ -78,6 +83,7 @@ def test_anthropic_refuses(messages, reason):
         ([calls(FUNCTION, FUNCTION), TOOL, TOOL], "not unique"),
         ([calls(FUNCTION | {"id": "c" * 41})], "1 to 40"),
         ([calls(FUNCTION | {"function": {"name": "look", "arguments": {}}})], "wrong type"),
+        ([calls(FUNCTION | {"function": {"name": "look", "arguments": "{"}})], "JSON object"),
         ([user(TEXT) | {"name": "Ada Byron"}], "name must match"),
         ([calls(FUNCTION), TOOL | {"content": [IMAGE_URL]}], "type 'image_url'"),
         ([user(MARKED)], "unknown key `cache_control`"),
@@ -86,6 +92,20 @@ def test_anthropic_refuses(messages, reason):
 def test_openai_refuses(messages, reason):
     with pytest.raises(AssertionError, match=reason):
         check_openai({"messages": messages})
+
+
+@pytest.mark.parametrize(
+    ("items", "reason"),
+    [
+        ([{"type": "function_call", "call_id": "c", **FUNCTION["function"]}], "no tool output"),
+        ([{"type": "function_call_output", "call_id": "c", "output": ""}], "no tool call"),
+        ([{"type": "reasoning", "summary": []}, {"role": "user", "content": "Hi"}], "followed it"),
+        ([user(TEXT)], "type 'text'"),
+    ],
+)
+def test_the_responses_api_refuses(items, reason):
+    with pytest.raises(AssertionError, match=reason):
+        check_responses({"input": items})
 
 
 @pytest.fixture
@@ -113,6 +133,22 @@ def test_the_server_answers_a_broken_rule_with_a_400(api, client, change, reason
     with pytest.raises(anthropic.BadRequestError, match=reason):
         client.messages.create(**ASK | change)
     assert (len(api.requests), len(api.rejections)) == (0, 1)
+
+
+def test_the_server_wants_its_thinking_back_after_the_same_history(api, client):
+    api.play(replies.thinking("Hmm.", replies.tool_use("look", {}, "c1")))
+    thought, call = (block.to_dict() for block in client.messages.create(**ASK).content)
+
+    def send(question, *answer):
+        return client.messages.create(
+            **ASK | {"messages": [question, assistant(*answer), user(RESULT)]}
+        )
+
+    assert send(user(MARKED), thought, call).content
+    with pytest.raises(anthropic.BadRequestError, match="needs its thinking"):
+        send(user(TEXT), call)
+    with pytest.raises(anthropic.BadRequestError, match="has changed"):
+        send(user(TEXT, TEXT), thought, call)
 
 
 def test_the_server_checks_the_key(client):

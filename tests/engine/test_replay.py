@@ -85,7 +85,10 @@ def test_configure_is_for_one_session():
 
 def test_a_repeated_system_turn_does_not_undo_a_later_one():
     first, second = (user(text, text) | {"role": "system"} for text in ("One.", "Two."))
-    assert replay(first, second, first)[-1]["request"]["system"][0]["text"] == "Two."
+    assert [each["text"] for each in replay(first, second, first)[-1]["request"]["system"]] == [
+        "One.",
+        "Two.",
+    ]
 
 
 def test_a_long_session_is_compacted_and_a_preview_of_it_changes_nothing():

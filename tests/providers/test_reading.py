@@ -8,9 +8,11 @@ from openai.types.chat import ChatCompletionMessage
 
 from pipeline.decoding import decode
 from pipeline.errors import InvalidRecord
-from pipeline.records.content import Body, Image, ToolCall, ToolResult
+from pipeline.records.content import Block, Body, ToolCall, ToolResult, plain
+from tests.support.requests import photo
 
-PNG = "iVBORw0KGgo="
+PNG = photo(2, 3)["source"]["data"]
+INLINE = Block(media_type="image/png", data=PNG, side=3)
 URL = "https://example.com/a.png"
 CALL = ToolCall("c1", "find", '{"id":7}')
 FUNCTION = {"name": "find", "arguments": CALL.arguments}
@@ -41,7 +43,9 @@ def test_a_whole_anthropic_response():
         ],
     )
     turn = read(**response.model_dump(mode="json"))
-    assert (turn.body, turn.usage.input) == (Body("One moment.", (CALL,)), 9)
+    assert [block.fields for block in turn.body.content[:4]] == response.to_dict()["content"][:4]
+    assert (plain(turn.body.content), turn.body.calls) == ("One moment.", (CALL,))
+    assert turn.usage.input == 9
 
 
 @pytest.mark.parametrize(
@@ -60,7 +64,7 @@ def test_a_whole_anthropic_response():
                     {"id": "c", "type": "custom", "custom": {"name": "a.b", "input": "{"}}
                 ]
             },
-            Body("", (ToolCall("c", "a_b", "{"),)),
+            Body("", (ToolCall("c", "a.b", "{", custom=True),)),
         ),
         ({"function_call": FUNCTION}, Body("", (ToolCall("find", "find", CALL.arguments),))),
     ],
@@ -90,29 +94,44 @@ def test_every_shape_of_a_result():
 @pytest.mark.parametrize(
     ("block", "content"),
     [
-        (inline(PNG), (Image("image/png", PNG),)),
-        (inline(f"{PNG[:4]}\n{PNG[4:]}", "image/jpg"), (Image("image/png", PNG),)),
-        ({"type": "image", "source": {"type": "url", "url": URL}}, (Image(url=URL),)),
-        ({"type": "image_url", "image_url": {"url": URL, "detail": "low"}}, (Image(url=URL),)),
+        (inline(PNG), (INLINE,)),
+        (inline(f"{PNG[:4]}\n{PNG[4:]}", "image/jpg"), (INLINE,)),
+        ({"type": "image", "source": {"type": "url", "url": URL}}, (Block(url=URL),)),
+        (
+            {"type": "image_url", "image_url": {"url": URL, "detail": "low"}},
+            (Block(url=URL, fields={"detail": "low"}),),
+        ),
         (
             {"type": "image_url", "image_url": f"data:image/png;base64,{PNG}"},
-            (Image("image/png", PNG),),
+            (INLINE,),
         ),
-        (inline("SUkqAA==", "image/tiff"), "[image]"),
-        ({"type": "image_url", "image_url": {"url": "photo.png"}}, "[image]"),
+    ],
+)
+def test_images(block, content):
+    assert read("user", content=[block]).body.content == content
+
+
+@pytest.mark.parametrize(
+    ("block", "text"),
+    [
+        (inline("SUkqAA==", "image/tiff"), "[image left out: not JPEG, PNG, GIF or WebP]"),
+        (
+            {"type": "image_url", "image_url": {"url": "photo.png"}},
+            "[image left out: not a web address]",
+        ),
         ({"type": "image", "source": {"type": "file", "file_id": "f"}}, "[image]"),
         ({"type": "document", "source": {"type": "text", "data": "Terms"}}, "Terms"),
-        ({"type": "document", "source": {"type": "content", "content": ["A", "B"]}}, "A\nB"),
-        ({"type": "document", "source": {"type": "base64", "data": "JVBE"}}, "[document]"),
+        ({"type": "document", "source": {"type": "content", "content": ["A", "B"]}}, "A B"),
+        ({"type": "document", "source": {"type": "base64", "data": "JVBERg=="}}, "[document]"),
         ({"type": "search_result", "content": [{"type": "text", "text": "Found"}]}, "Found"),
         ({"type": "input_audio", "input_audio": {"data": "", "format": "wav"}}, "[input_audio]"),
         ({"type": "file", "file": {"file_id": "f"}}, "[file]"),
         ({"type": "compaction", "content": "So far", "encrypted_content": "x"}, "So far"),
-        ({"type": "compaction", "content": None}, ""),
+        ({"type": "compaction", "content": None}, "[compaction]"),
     ],
 )
-def test_blocks(block, content):
-    assert read("user", content=[block]).body.content == content
+def test_the_text_that_stands_for_a_block(block, text):
+    assert plain(read("user", content=[block]).body.content) == text
 
 
 def test_a_broken_image_is_refused():

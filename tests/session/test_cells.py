@@ -11,6 +11,7 @@ from pipeline.context.build import build
 from pipeline.errors import SetupError
 from pipeline.session import cells
 from tests.support.chat import CONFIG, START, Chat, as_object
+from tests.support.requests import photo
 
 # Users' stores hold cells like these. A change that fails on them needs a migration.
 VERSION_1 = json.loads(Path(__file__).with_name("cells_v1.json").read_bytes())
@@ -119,7 +120,7 @@ def test_ten_thousand_turns_can_be_recalled_and_older_ones_leave_their_values():
 
 def test_a_session_of_photos_is_bounded_in_bytes():
     chat = long_chat()
-    photo = {"type": "image_url", "image_url": "data:image/png;base64,iVBO" + "A" * 900_000}
+    image = photo(500, 450)
     for _ in range(90):
-        chat.user([photo], sent=START)
+        chat.user([image], sent=START)
     assert 55 * 2**20 < sum(map(len, chat.store.values())) < 66 * 2**20

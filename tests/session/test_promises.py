@@ -243,7 +243,8 @@ class Promises(RuleBasedStateMachine):
         chat = self.shaken
         chat.slow_jobs = False
         self.send(role="user", content="are you there")
-        assert set(chat.wait(5000).degraded) <= {"interim"}
+        # Stray results and unanswered calls stay left out, and long turns stay clipped.
+        assert set(chat.wait(5000).degraded) <= {"interim", "altered", "clipped"}
         assert chat.session.head.closed and not chat.session.head.memory_due
 
 

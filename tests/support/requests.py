@@ -5,16 +5,17 @@ import json
 import struct
 import zlib
 
-from devtools.provider_rules import check_anthropic, check_openai
+from devtools.provider_rules import check_any
 
-FORMATS = ("anthropic", "openai")
+FORMATS = ("anthropic", "openai", "responses")
 STRATEGIES = ("window", "budget", "summary", "hybrid")
+PDF = base64.b64encode(b"%PDF-1.4 <</Type/Page>> %%EOF").decode()
 
 
 def sendable(context):
     """The context, once it has been found due, valid and within its budget."""
     assert context.reply_to
-    (check_anthropic if "system" in context.request else check_openai)(context.request)
+    check_any(context.request)
     assert context.tokens <= context.budget
     return context
 
@@ -25,9 +26,11 @@ def texts(part):
         return [part]
     if isinstance(part, list):
         return [text for each in part for text in texts(each)]
-    if not isinstance(part, dict) or part.get("role") == "system":
+    if not isinstance(part, dict) or part.get("role") in ("system", "developer"):
         return []
-    keys = ("messages", "content", "text", "tool_calls", "function", "name", "arguments")
+    if "input" in part and "type" not in part and "name" not in part:
+        return texts(part["input"])
+    keys = ("messages", "output", "content", "text", "tool_calls", "function", "name", "arguments")
     given = [json.dumps(part["input"], ensure_ascii=False)] if "input" in part else []
     return texts([part.get(key) for key in keys]) + given
 

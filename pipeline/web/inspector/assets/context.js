@@ -12,6 +12,8 @@ const SHORTFALLS = {
   attention: "The attention model missed its deadline, so recall was not pruned.",
   history: "The session's earlier turns had not been restored yet.",
   interim: "The question was an interim transcript.",
+  clipped: "Something was cut short or left out to fit the budget.",
+  altered: "Something was changed or left out because the provider would not take it.",
 };
 const RECALLED_LISTED = 100;
 
