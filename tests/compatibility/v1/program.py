@@ -315,7 +315,7 @@ async def use_the_records(client):
     assert set(CONTEXT_FIELDS.split()) <= context.keys()
     assert (context["schema"], context["user_id"], context["budget"]) == (1, user, 20000)
     assert context["reply_to"] == context["last_turn_id"] == "last"
-    assert context["request"]["system"][0]["text"] == "Answer briefly."
+    assert context["request"]["system"][-1]["text"] == "Answer briefly."
     shown = text_of(context)
     expected = [*(f"block-{n}" for n in range(1, 9)), *(f"result-{n}" for n in range(1, 4))]
     expected += ["stand-in-1", "stand-in-2", "By post, [interrupted]", '"is_error": true']
