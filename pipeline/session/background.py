@@ -198,16 +198,26 @@ def _lines(session: Session, turns: Iterable[Turn]) -> tuple[list[Line], int]:
     taken = characters = 0
     for turn in turns:
         if turn.worth_keeping:
-            turn = masked_turn(turn, session.secrets)
-            text, half = turn.text, _LINE_CHARACTERS // 2
-            if len(text) > _LINE_CHARACTERS:
-                text = f"{text[: half - 1]}…{text[-half:]}"
-            characters += len(text) + len(turn.name)
+            said = _lines_of(masked_turn(turn, session.secrets))
+            characters += sum(len(line.text) + len(line.speaker) for line in said)
             if characters > _JOB_CHARACTERS:
                 break
-            lines.append(Line(turn.role, turn.name, text))
+            lines += said
         taken += 1
     return lines, taken
+
+
+def _lines_of(turn: Turn) -> list[Line]:
+    """What a tool returned is never the words of the user whose message carries it."""
+    lines = [Line(turn.role, turn.name, turn.text)]
+    if turn.results and turn.role == "user":
+        returned, said = replace(turn, content="").text, replace(turn, results=()).text
+        lines = [Line("tool", "", returned), Line("user", turn.name, said)]
+    half = _LINE_CHARACTERS // 2
+    for line in lines:
+        if len(line.text) > _LINE_CHARACTERS:
+            line.text = f"{line.text[: half - 1]}…{line.text[-half:]}"
+    return lines
 
 
 def _take_summary(session: Session, result: SummaryResult) -> None:

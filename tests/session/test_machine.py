@@ -257,3 +257,13 @@ def test_a_turn_about_to_retire_can_still_be_revised_or_repeated():
     chat.user("first", "u1")
     chat.revise("u1", "revised")
     assert (chat.transcript[0], len(chat.transcript)) == ("revised", 111)
+
+
+def test_a_summariser_is_not_told_that_the_user_said_a_tools_result():
+    chat = Chat(slow_jobs=True)
+    chat.call("c1")
+    result = {"type": "tool_result", "tool_use_id": "c1", "content": "I want a full refund."}
+    chat.user([result, {"type": "text", "text": "Well?"}])
+    chat.small_talk(13)
+    lines = [(line.role, line.text) for line in chat.summary_jobs[0].lines]
+    assert lines[1:3] == [("tool", "I want a full refund."), ("user", "Well?")]

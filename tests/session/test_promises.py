@@ -46,6 +46,7 @@ class Promises(RuleBasedStateMachine):
         self.open_session()
 
     def open_session(self):
+        self.has_order = True
         self.send(role="user", content=f"my order number is {ORDER}", user_id="ann")
 
     def send(self, partition=0, **fields):
@@ -128,6 +129,8 @@ class Promises(RuleBasedStateMachine):
         session, turn_id = self.steady.session, pick(self.held(), which)
         for later in session.between(session.positions[turn_id] + 1):
             self.withdrawn.add(self.current.pop(later.id, ""))
+            # A late question can be placed before the order, and a rewind to it drops that.
+            self.has_order &= ORDER not in later.text
         content = self.new_mark() if edits else None
         if edits:
             self.withdrawn.add(self.current[turn_id])
@@ -215,7 +218,8 @@ class Promises(RuleBasedStateMachine):
         if context.reply_to:
             (check_openai if session.format == "openai" else check_anthropic)(context.request)
             assert context.tokens <= context.budget
-            assert ORDER in text or session.strategy != "hybrid" or context.budget < 400
+            if self.has_order and session.strategy == "hybrid" and context.budget >= 400:
+                assert ORDER in text
         if session.compacts and session.summary.through < session.head.start:
             assert "summary" in context.degraded
 
