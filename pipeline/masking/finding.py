@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from pipeline.masking import labels, passwords, shapes
+from pipeline.masking.codes import codes_in
 from pipeline.masking.hints import hints_of
 from pipeline.masking.labels import PUBLIC, SOME_CODE, Label
 from pipeline.masking.masks import (
@@ -21,6 +22,7 @@ from pipeline.masking.masks import (
     PRIVATE_KEY,
     SHORTEST_CARD,
     Found,
+    fold,
 )
 from pipeline.masking.numbers import Number, digits_of, is_in_a_word, numbers_in
 from pipeline.masking.questions import NOTHING, Expected
@@ -59,7 +61,8 @@ _LOGIN = re.compile(
     r"(?:login|credentials?|[账帐]号密码)[^\n/]{0,60}?[a-z0-9]['\"]?"
     r"(?: / ?|@[a-z0-9.-]{3,60}[/:])['\"]?"
 )
-_TO_VERIFY = re.compile(r"(?:use|enter) ([0-9]{4,8}) to (?:verify|log ?in|sign ?in)")
+_POINTS_BACK = re.compile(r"(?:that|this)(?:['’]s| is| was) |[这那]个?就?是")
+_CHOICE = re.compile(r"(?:let'?s |please )?(?:make it|go with) |(?:那就)?用")
 _LETTER, _REST_OF_PASSWORD = re.compile("[a-z]"), re.compile("[!-~][a-z0-9]|[a-z_!@#$%^&*]")
 _NOT_A_LETTER = re.compile(r"[\W_]*\Z")
 
@@ -71,8 +74,14 @@ def find(text: str, folded: str, expected: Callable[[], Expected] | None) -> lis
     awaited = NOTHING
     if expected and len(text) <= _LONGEST_ANSWER and (hints.number or _may_be_password(folded)):
         awaited = expected()
+    if awaited.said_before:
+        found += shapes.keys_in(f"{fold(awaited.said_before)} {folded}")
+    if expected and hints.label and (pointer := _POINTS_BACK.match(folded)):
+        said = expected().said_before.rstrip(" .。")
+        sentence = said + ("是" if "是" in pointer[0] else " is ") + text[pointer.end() :]
+        found += find(sentence, fold(sentence), None) if said else ()
     has_label = hints.labelled_value or (hints.number and BLANK in folded)
-    if has_label or hints.long_number or awaited != NOTHING:
+    if has_label or hints.long_number or awaited.kinds or awaited.digits_before:
         reading = _Reading(text, folded, has_number=hints.number)
         found += reading.labelled() if has_label else ()
         found += reading.by_shape() if hints.long_number else ()
@@ -120,12 +129,15 @@ class _Reading:
             start, end = match.end(), passwords.token_end(self._folded, match.end())
             if passwords.is_strong(self._text[start:end], self._folded[start:end]):
                 yield from _password(self._folded[start:end])
-        yield from (Found(CODE, match[1]) for match in _TO_VERIFY.finditer(self._folded))
+        yield from codes_in(self._folded)
         for mask in _CUT_OFF.finditer(self._text):
             if (rest := self._numbers.get(mask.end())) and len(digits_of(rest)) >= 3:
                 yield Found(mask[1], digits_of(rest))
 
     def by_shape(self) -> Iterator[Found]:
+        for match in shapes.SPACED_NINO.finditer(self._folded):
+            if not self._is_public(match.start()):
+                yield Found(NATIONAL_ID, match[0])
         for number in self._numbers.values():
             if len(digits_of(number)) < _SSN_DIGITS or self._is_public(number[0].start):
                 continue
@@ -155,6 +167,7 @@ class _Reading:
                 yield from self._answer_with_letters(kind, token.start())
         if PASSWORD in kinds and expected.asked:
             start = labels.right_after(folded, 0)
+            start = choice.end() if (choice := _CHOICE.match(folded, start)) else start
             if end := passwords.password_at(self._text, folded, start, ":"):
                 yield from _password(folded[start:end])
 
@@ -168,6 +181,8 @@ class _Reading:
             self._claimed.add(start)
             yield from _password(found.value) if found.kind == PASSWORD else [found]
             start = labels.place_of_correction(self._folded, end)
+            if start is None and found.kind == PASSWORD:
+                start = passwords.place_of_second_part(self._folded, end)
             after = start or 0
 
     def _value_at(self, label: Label, start: int, after: int) -> tuple[Found, int] | None:
@@ -182,6 +197,8 @@ class _Reading:
             # These can start a password as well as lead up to one.
             start -= len(link) - len(link.rstrip("#*_-")) if "**" not in link else 0
             end = passwords.password_at(self._text, folded, start, link)
+            if not end and link == " to " and labels.is_being_set(folded, label):
+                end = passwords.word_end(folded, start)
         elif kind == API_KEY and not re.search("[,\n]", link.rstrip()):
             end = match.end() if (match := _KEY.match(folded, start)) else None
         else:
@@ -246,14 +263,30 @@ class _Reading:
     def _value_before(self, label: Label) -> Iterator[Found]:
         if (end := labels.end_of_value_before(self._folded, label)) is None:
             return
-        number = self._numbers_by_end.get(end)
-        if number:
-            if found := self._number(label, number):
+        folded, number = self._folded, self._numbers_by_end.get(end)
+        token = _LAST_TOKEN.search(folded, max(end - _NEARBY, 0), end)
+        if number and not (token and _LETTER.search(token[0]) and token.start() < number[0].start):
+            if not self._is_public(number[0].start) and (found := self._number(label, number)):
                 yield found[0]
-        elif label.kind == PASSWORD:
-            token = _LAST_TOKEN.search(self._folded, max(end - _NEARBY, 0), end)
-            if token and passwords.is_strong(self._text[token.start() : end], token[0]):
-                yield from _password(token[0])
+        elif token and not self._is_public(token.start()):
+            yield from self._token_before(label, token.start(), end)
+
+    def _token_before(self, label: Label, start: int, end: int) -> Iterator[Found]:
+        folded, token = self._folded, self._folded[start:end]
+        if label.kind == PASSWORD:
+            stands_out = start == 0 or folded[start - 1] in "\"'“「"
+            is_word = stands_out and passwords.ends_clause(folded, label.end)
+            if passwords.is_strong(self._text[start:end], token) or (
+                is_word and passwords.is_unusual_word(token)
+            ):
+                yield from _password(token)
+        elif label.kind == API_KEY and _KEY.fullmatch(token):
+            yield Found(API_KEY, token)
+        elif self._end_of_code(label.kind, start) == end:
+            yield Found(label.kind, token)
+            # Only the digits of G-583920 are typed in.
+            if (digits := token.partition("-")[2]).isdigit() and len(digits) in _DIGITS[CODE]:
+                yield Found(label.kind, digits)
 
     def _whole_numbers(self, number: Number) -> Iterator[Number]:
         """Any other stretch of digits, such as part of a list, passes a checksum only by chance."""

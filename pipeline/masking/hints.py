@@ -8,15 +8,25 @@ from msgspec import Struct
 from pipeline.masking.numbers import NUMBER_WORD, may_be_said_in_chinese, may_be_said_in_english
 
 # Every label of a secret has one of these words, by what its value must look like.
-_OF_WORDS = "pass password passwd pwd pw phrase mnemonic private login credential credentials"
+_OF_WORDS = (
+    "pass password pasword passwrod passwrd passwd pwd pw phrase mnemonic private login "
+    "credential credentials"
+)
 _OF_CARDS = "card cards cc visa amex union maestro"
 _OF_CODES = (
     "cvv cvc cvn csc security code otp totp fa mfa pin mpin key secret token bearer basic verify "
     "ssn social national aadhar aadhaar pan tin itin nino nric hkid passport license licence "
-    "identity government resident voter tax taxpayer taxid idnumber idcard nationalid"
+    "identity government resident voter tax taxpayer taxid idnumber idcard nationalid ni sin "
+    "authenticator sms codes"
 )
-_PHRASES = "on the back", "id number", "id_number", "id card", "id_card", " to sign", " to log"
-_CHINESE = re.compile("[卡码碼证證钥]|口令|令牌|护照|社保|驾照|助记词|[3三]位")
+_PHRASES = (
+    *("on the back", "id number", "id_number", "id card", "id_card", " to sign", " to log"),
+    *("on the front", "digits from", "digits in", "digits we", "digits i "),
+    *("text sa", "text message s"),
+)
+# Each phrase has one.
+_IN_PHRASES = frozenset(b"id back sign log signin login front digits text".split())
+_CHINESE = re.compile("[卡码碼证證钥]|口令|令牌|护照|社保|驾照|助记词|[3三]位|短信|数字")
 # Keys of JSON join them to other words: apikey, cardnumber.
 _FIRSTS = (
     "api access auth secret private client app refresh session credit debit bank master new old "
@@ -35,12 +45,13 @@ _CARD_WORDS = _with_compounds(_OF_CARDS)
 _PASSWORD_WORDS = _with_compounds(_OF_WORDS) | {b"privatekey"}
 _LABEL_WORDS = _CARD_WORDS | _PASSWORD_WORDS | _with_compounds(_OF_CODES)
 _NUMBER_WORDS = frozenset(NUMBER_WORD.encode().split(b"|"))
-_KNOWN_WORDS = _LABEL_WORDS | _NUMBER_WORDS | {b"id", b"back", b"sign", b"log"}
+_KNOWN_WORDS = _LABEL_WORDS | _NUMBER_WORDS | _IN_PHRASES
 
 _ONLY_LETTERS = bytes(byte if chr(byte) in ascii_lowercase else 32 for byte in range(256))
 _KEY_CHARACTERS = ascii_lowercase + digits + "-_."
 _RUNS = bytes(ord("k") if chr(byte) in _KEY_CHARACTERS else 32 for byte in range(256))
 _SHORTEST_KEY = b"k" * 15
+_SPACED_NINO = b"kk kk kk kk k"
 _DIGITS = digits.encode()
 _CAMEL_CASE = re.compile("[a-z][A-Z]")
 _SSN_DIGITS = 9
@@ -70,14 +81,16 @@ def hints_of(text: str, folded: str) -> Hints:
     )
     number = dictated or typed > 1
     long_number = dictated or (typed >= _SSN_DIGITS and bool(_LONG_NUMBER.search(folded)))
-    key = _SHORTEST_KEY in encoded.translate(_RUNS) or "://" in folded or "-----" in folded
+    runs = encoded.translate(_RUNS)
+    key = _SHORTEST_KEY in runs or "://" in folded or "-----" in folded
+    long_number = long_number or (typed > 5 and _SPACED_NINO in runs)
     label = value = bool(
         (not is_ascii and _CHINESE.search(folded))
         or (('":' in text or "=" in text or ": “" in text) and _CAMEL_CASE.search(text))
     )
     if words and not label:
         named = words & _LABEL_WORDS
-        has_phrase = any(map(folded.__contains__, _PHRASES))
+        has_phrase = not _IN_PHRASES.isdisjoint(words) and any(map(folded.__contains__, _PHRASES))
         label = has_phrase or bool(named)
         if named and named <= _CARD_WORDS and not has_phrase:
             value = long_number or folded.rstrip(" ,.…")[-1:].isdigit()

@@ -26,26 +26,30 @@ _ENGLISH = {
     "|(?:digits|numbers?|code) on the back",
     CODE: "t?otp|(?:2fa|mfa)(?: (?:code|token))?|one time (?:pass )?(?:code|password|pin)"
     "|(?:verif(?:ication|y)|auth(?:entication|enticator|ori[sz]ation)?|sms|text|log in|sign in"
-    "|access|recovery|backup|reset|activation|two factor|digit) code",
+    "|access|recovery|backup|reset|activation|two factor|digit) code"
+    "|authenticator(?: app)?|digits (?:from|in) (?:the|your|that) (?:sms|text)"
+    "|digits (?:we|i) (?:just )?(?:sent|texted)",
     PIN: "m?pin(?: code)?|pass code",
-    PASSWORD: "pass (?:word|phrase)|passwd|pwd|(?<![0-9])pw|pass(?=[\"']?[:=])",
+    PASSWORD: "pass (?:word|phrase)|pasword|passw(?:ro|or|r)?d|pwd|(?<![0-9])pw|pass(?=[\"']?[:=])",
     PRIVATE_KEY: "private key|(?:seed|recovery) phrase|mnemonic",
-    API_KEY: "(?:api|access|secret|auth|licen[cs]e|signing|encryption|account) key"
+    API_KEY: "(?:api|(?:secret )?access|secret|auth|licen[cs]e|signing|encryption|account) key"
     "|(?:api|client|app|webhook) secret|secret(?=[\"']? ?[:=])|token|bearer"
     "|key(?=[\"':= ]{1,4}(?:is )?[a-z0-9]{32})"
     "|authorization[\"':= ]{1,5}basic",
     NATIONAL_ID: "ssn|social (?:security|insurance)|(?:id|identity|pan|aadhaa?r) card"
     "|national (?:id(?:entity)?|insurance)(?: card)?|(?<=my )social|aadhaa?r|pan|i?tin|nino|nric"
     "|(?:government|resident|voter|tax(?:payer)?) id(?:entification)?|hkid|id(?=.number)"
-    "|passport|driv(?:er['’]?s?|ing) licen[cs]e",
-    CARD: "cards?|cc|visa|master card|amex|union pay|maestro",
+    "|ni(?=.n(?:umber|o\\b))|sin|passport|driv(?:er['’]?s?|ing) licen[cs]e",
+    CARD: "cards?|cc|visa|master card|amex|union pay|maestro"
+    "|long number on (?:the|your|my) card|(?:number|digits) on the front",
     SOME_CODE: "code",
 }
 _CHINESE = {
     PUBLIC: "[会礼]员卡|礼品卡|购物卡|订单|[运快]?单号|快递|物流|编号|预[订定约]|参考|流水"
     "|序列号|电话|手机(?!验证)|[账帐]号|用户名|邮箱|邮编|尾号|[后末][4四]位",
     CVV: "安全码|(?:背面|卡背|后面)的?(?:后|那)?[3三]位",
-    CODE: "验证码|驗證碼|校验码|动态(?:码|密码|口令)|短信[里中上]?的?码|一次性密码",
+    CODE: "验证码|驗證碼|校验码|动态(?:码|密码|口令)|短信[里中上]?的?码|一次性密码"
+    "|(?:短信[里中上]?|收到)的(?:那?[四六46]位)?数字",
     PIN: "(?:支付|取款|交易|查询|银行卡)密码",
     PASSWORD: "密[码碼]|口令",
     PRIVATE_KEY: "私钥|助记词",
@@ -62,16 +66,15 @@ def _spaced(words: str) -> str:
 
 
 _ANY = "|".join(f"({_spaced(words)})" for words in _ENGLISH.values())
-_ENGLISH_LABEL = re.compile(
-    rf"(?<![a-z])(?=[a-z2])(?:{_ANY})(?:num(?:ber)?|no|code|value)?(?![a-z])"
-)
+_LABEL_AT_HUMP = re.compile(rf"(?:{_ANY})(?:num(?:ber)?|no|code|value)?(?![a-z])")
+_ENGLISH_LABEL = re.compile(rf"(?<![a-z])(?=[a-z2]){_LABEL_AT_HUMP.pattern}")
 _CHINESE_LABEL = re.compile("|".join(f"({words})" for words in _CHINESE.values()))
 _CHINESE_KINDS = list(_CHINESE)
 
 _MARKS = r"""[\s:=#*_,，、.。…>(（)）{"'“”‘’「」`\\-]"""
 _FILLER = (
     "numbers?|num|no|id|dl|code|value|is|was|are|it|its|s|be|should|would|will|must|now|just|still"
-    "|reads?|says|i|think|maybe|probably|actually|u[hm]+|er|here|to|as|from|set|changed|reset"
+    "|reads?|says|shows|i|think|maybe|probably|actually|u[hm]+|er|here|to|as|from|set|changed|reset"
     "|new|the|following|like|of"
 )
 _CHINESE_FILLER = (
@@ -82,18 +85,28 @@ _NEAR = re.compile(rf"(?:{_MARKS}|(?:{_FILLER})(?![a-z0-9])|{_CHINESE_FILLER}){{
 _FAR = re.compile(
     r" (?:for|of|on|to|from|in|at|that|which|i|you|they|we|sent)\b"
     r"(?:(?! and | but )[^\n,;!?]){1,60}?(?<!\.)(?: is| was|:|=)(?![a-z/])"
+    r"|我?(?:已经)?(?:收到|看到|找到|想起来|来)了[,，]就?是"
     r"|[^\n,，。；！？的]{1,12}?(?:[是为]|(?<![ -~]):)"
 )
 # "4821, no sorry, 4812", "from 4821 to 9034"
 _INSTEAD = re.compile(
     rf"(?:{_MARKS}{{0,4}}(?:(?:no|not|sorry|wait|i meant?|or|to|actually|it'?s|it is|again"
+    rf"|maybe|perhaps|was it"
     rf"|(?:and )?(?:the )?new one(?: is)?)(?![a-z])"
-    rf"|不对|不是|错了|应该|是|或者|[改换][成为])){{1,5}}{_MARKS}{{0,4}}"
+    rf"|不对|不是|错了|应该|是|或者|还是|可能|[改换][成为])){{1,5}}{_MARKS}{{0,4}}"
 )
 _IS_MY = re.compile(
     r"[\"'”]?,? (?:is|was|as|that['’]s) (?:my|your|the|our)(?: [a-z]+){0,2} \Z"
-    r"|就?是[我你您]的?.{0,4}\Z"
+    r"|[\"'”」]?[ ,，]?(?:[这那]个?)?就?是(?:(?![不的])\w){0,5}的?(?:(?!不)\w){0,4}\Z"
 )
+_USED_AS = re.compile(
+    r"(?:typed|entered|used|tried|用|输入?了?)(?: in)? ?[!-~]{4,32}()"
+    r"(?: for (?:my|the) | ?(?:这个|作为|当)\w{0,2})\Z"
+)
+_IN_BRACKETS = re.compile(r" ?[(（]\w{0,4}\Z")
+# The label only describes another thing: "password reset ticket", 验证码的手机.
+_DESCRIBES = re.compile(r" (?:reset|manager|hint|request|problem|issue|ticket)|的|问题|错误")
+_WAS_SET = re.compile(r"\b(?:(?:re)?set|changed?|updated?) (?:[a-z]+ ){1,2}\Z")
 _LOOK_BACK = 40
 
 
@@ -104,17 +117,12 @@ class Label(NamedTuple):
 
 
 def labels_in(text: str, folded: str) -> list[Label]:
-    # Each word of newPassword is a word. The last letter of the one before gives way to a space.
-    readings = [folded]
-    if humps := [match.start() for match in _CAMEL_CASE.finditer(text)]:
-        letters = list(folded)
-        for position in humps:
-            letters[position] = " "
-        readings.append("".join(letters))
-    matches = (match for reading in readings for match in _ENGLISH_LABEL.finditer(reading))
+    # A label may start at any word of stripeSecretKey.
+    at_humps = (_LABEL_AT_HUMP.match(folded, hump.end() - 1) for hump in _CAMEL_CASE.finditer(text))
+    matches = [*_ENGLISH_LABEL.finditer(folded), *filter(None, at_humps)]
     labels: list[Label] = []
     for match in sorted(matches, key=re.Match.start):
-        is_a_word = match[0] in ("pan", "tin") and not text[match.start()].isupper()
+        is_a_word = match[0] in ("pan", "tin", "sin") and not text[match.start()].isupper()
         if not is_a_word and (not labels or match.start() >= labels[-1].end):
             labels.append(Label(*match.span(), _KINDS[(match.lastindex or 1) - 1]))
     if not folded.isascii():
@@ -142,5 +150,17 @@ def place_of_correction(folded: str, value_end: int) -> int | None:
 
 def end_of_value_before(folded: str, label: Label) -> int | None:
     """As in "483920 is your verification code"."""
-    match = _IS_MY.search(folded, max(label.start - _LOOK_BACK, 0), label.start)
+    if _DESCRIBES.match(folded, label.end):
+        return None
+    before = max(label.start - _LOOK_BACK, 0), label.start
+    if used := _USED_AS.search(folded, *before):
+        return used.start(1)
+    match = _IS_MY.search(folded, *before)
+    if not match and folded.startswith((")", "）"), label.end):
+        match = _IN_BRACKETS.search(folded, *before)
     return match.start() if match else None
+
+
+def is_being_set(folded: str, label: Label) -> bool:
+    """As in "I changed my password to"."""
+    return bool(_WAS_SET.search(folded, max(label.start - _LOOK_BACK, 0), label.start))

@@ -18,9 +18,13 @@ _LETTER = (
     r"(?![a-z0-9'’])|[零幺一二三四五六七八九]|下划线|感叹号|井号|艾特)"
 )
 _SPELLED = re.compile(rf"(?:[a-z]{{2,20}},? )?{_LETTER}(?:[ ,，、.-]{{0,2}}{_LETTER}){{2,63}}")
+_AFTERWORD = (
+    r"(?:and |but |please|thank|i think|(?:yesterday|today|earlier|(?:just )?now|instead"
+    r"|(?:last|this) (?:night|week|month|year|morning|time))\b)"
+)
+_CLAUSE_END = re.compile(rf"[\n,，。;!吧了啊]|\.(?![a-z])|</| ?\Z| {_AFTERWORD}")
 _PHRASE = re.compile(
-    r"[a-z][a-z_]{2,30}(?: (?!and |but |please|thank)[a-z0-9]{1,30}){0,23}"
-    r"(?=[\n,，。;!]|\.(?![a-z])| ?\Z| and | but | please| thank)"
+    rf"[a-z][a-z_]{{2,30}}(?: (?!{_AFTERWORD})[a-z0-9]{{1,30}}){{0,23}}(?={_CLAUSE_END.pattern})"
 )
 _SYMBOL_INSIDE = re.compile(r"[!@#$%^&*+~][a-z]|[a-z][@#$%^&+~]")
 _NO_PASSWORD = re.compile(
@@ -31,7 +35,7 @@ _NO_PASSWORD = re.compile(
 )
 # What is said about a password, or in place of giving one.
 _ORDINARY = re.compile(
-    r"""(?:[a-z]{2,}(?:ed|ing|ly|[ai]ble|n't|tion)|a|an|the|my|your|our|his|her|their|this|that|it|i
+    r"""(?:[a-z]{2,}(?:ed|ing|ly|[ai]ble|n't|tion|less)|a|an|the|my|your|our|his|her|their|this|that|it|i
     |you|we|they|me|is|was|are|be|been|has|have|do|does|did|can|cannot|will|not|no|nope|never|none
     |null|nil|true|false|yes|yeah|yep|ok|okay|sure|fine|good|great|bad|wrong|right|correct|incorrect
     |invalid|valid|weak|strong|short|long|old|new|same|different|too|very|so|also|still|now|already
@@ -40,10 +44,14 @@ _ORDINARY = re.compile(
     |on|in|at|to|for|of|with|from|under|over|out|what|why|how|where|when|which|who|there|here|hi
     |hello|hey|thanks|thank|sorry|please|wait|hold|help|stop|cancel|skip|bye|agent|human|hmm|one
     |moment|string|str|optional|mandatory|necessary|important|temporary|unique|successful|active
-    |something|somewhere|below|above|again|change|update|error|field|policy|written|shown|kept)\Z""",
+    |something|somewhere|below|above|again|change|update|error|field|policy|written|shown|kept
+    |problem|issue|trouble|mine|these|those|neither|default|continue|proceed|login|comply|check
+    |test|match|work|unlock|another|today|yesterday)\Z""",
     re.VERBOSE,
 )
-_STATED = re.compile(r"[:=是为成]|\b(?:is|was|be|s)\b(?! changed| (?:re)?set)|(?:changed|set) to")
+_STATED = re.compile(
+    r"[:=是为成]|\A>\Z|\b(?:is|was|be|s)\b(?! changed| (?:re)?set)|(?:changed|set) to"
+)
 _NEW_CLAUSE = re.compile(r"[,.。，\n]")
 # As in password_reset.html, or a list of names in code.
 _ANOTHER_WORD = re.compile(r"""(?:[_.-][a-z_]*|["'`)]*[,.][\s"'`*]*|\s*\n\s*)\Z""")
@@ -80,6 +88,30 @@ def is_strong(token: str, folded: str) -> bool:
         return False
     mixed = token[1:] != token[1:].lower() and token != token.upper()
     return mixed or any(map(str.isdigit, folded)) or bool(_SYMBOL_INSIDE.search(folded[:_LONGEST]))
+
+
+def ends_clause(folded: str, position: int) -> bool:
+    return bool(_CLAUSE_END.match(folded, position))
+
+
+def word_end(folded: str, start: int) -> int | None:
+    """Of one plain word that ends its clause. Several would be a purpose: "to regain access"."""
+    end = phrase_end(folded, start)
+    return end if end and " " not in folded[start:end] else None
+
+
+def is_unusual_word(token: str) -> bool:
+    return len(token) >= _SHORTEST and token.isalpha() and not _ORDINARY.match(token)
+
+
+def place_of_second_part(folded: str, first_end: int) -> int | None:
+    """As in "p@ss w0rd"."""
+    if not folded.startswith(" ", first_end):
+        return None
+    end = token_end(folded, first_end + 1)
+    part = folded[first_end + 1 : end]
+    is_part = part.isalnum() and not part.isdigit() and is_strong(part, part)
+    return first_end + 1 if is_part and ends_clause(folded, end) else None
 
 
 def phrase_end(folded: str, start: int) -> int | None:

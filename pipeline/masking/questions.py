@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from pipeline.masking.hints import hints_of
@@ -15,7 +15,17 @@ _READ = 400
 _ASIDE = 60
 _REQUEST = re.compile(
     r"\b(?:what|which|enter|provide|tell|give|type|read|say|share|confirm|choose|need|have|repeat"
-    r"|send me|paste|and your)\b|请问|输入|提供|告诉|告知|[报说念]一?下|发给?我|麻烦"
+    r"|send me|paste|and your|^and the)\b|请问|输入|提供|告诉|告知|[报说念]一?下|发给?我|麻烦"
+)
+_NO_REQUEST = re.compile(r"(?:never|not|n't|do you|did you) \Z|(?:请勿|不要|切勿)\Z")
+# Around a label that is the whole question: "And your password, please?"
+_BEFORE_LABEL = re.compile(r"(?:(?:and|now|ok|okay|thanks)\W+)?(?:(?:your|the) )?(?:new )?|您的")
+_AFTER_LABEL = re.compile(r",? please\W*|呢?[?？:]\s*")
+_IS_WHAT = re.compile(r"[想要]?(?:是|[设改换]置?[成为])(?:什么|多少|啥)")
+_ASKS_FOR_ANOTHER = re.compile(
+    r"how (?:much|many(?! digits| numbers))"
+    r"|(?:which|what) (?:device|browser|model|version|amount|date|year)"
+    r"|多少钱|金额是多少|什么(?:型号|设备|浏览器)"
 )
 _ASKS_FOR_PART = re.compile(r"last (?:4|four)|[后末][4四]位|尾号")
 _WHOLE_CARD = re.compile("num|no\\b|detail|[号號]")
@@ -33,6 +43,8 @@ class Expected(NamedTuple):
     asked: bool = False
     # The digits that the speaker has just said, which the next may go on from.
     digits_before: tuple[str, ...] = ()
+    # The user's turn just before, which "that is my PIN" points at.
+    said_before: str = ""
 
 
 NOTHING = Expected()
@@ -42,8 +54,18 @@ UNKNOWN = Expected(frozenset([NUMBER]))
 
 def expected_after(newest_first: Iterable[tuple[str, str]]) -> Expected:
     """From the roles and texts of earlier turns. It sees past "go on" and a number's first part."""
+    turns = islice(newest_first, LOOK_BACK)
+    if (newest := next(turns, None)) is None:
+        return NOTHING
+    expected = _expected_after(chain([newest], turns))
+    role, text = newest
+    is_short_turn = role == "user" and len(text) <= _ASIDE
+    return expected._replace(said_before=text) if is_short_turn else expected
+
+
+def _expected_after(newest_first: Iterable[tuple[str, str]]) -> Expected:
     digits: tuple[str, ...] = ()
-    for role, whole in islice(newest_first, LOOK_BACK):
+    for role, whole in newest_first:
         if role not in ("user", "assistant"):
             continue
         text = whole[-_READ:]
@@ -75,6 +97,13 @@ def asked_for(text: str, folded: str) -> Expected:
         if label.kind != CARD or _WHOLE_CARD.search(folded, label.start, label.end + 8)
     ]
     requests = [match.start() for match in _REQUEST.finditer(folded)]
+    if (another := _ASKS_FOR_ANOTHER.search(folded)) and all(
+        start == another.start() or _NO_REQUEST.search(folded, max(start - 8, 0), start)
+        for start in requests
+    ):
+        return NOTHING
+    if len(labels) == 1 and _is_asked_without_verb(folded, labels[0]):
+        return Expected(_kinds(labels), asked=True)
     for start in reversed(requests):
         if named := [label for label in labels if label.start >= start]:
             if _ASKS_FOR_PART.search(folded, start):
@@ -83,6 +112,13 @@ def asked_for(text: str, folded: str) -> Expected:
     ends_on_another = labels and labels[-1].kind == PUBLIC
     is_about_another = ends_on_another and not requests and _OTHER_QUESTION.search(folded)
     return NOTHING if is_about_another else Expected(_kinds(labels))
+
+
+def _is_asked_without_verb(folded: str, label: Label) -> bool:
+    if _IS_WHAT.match(folded, label.end):
+        return True
+    before = _BEFORE_LABEL.fullmatch(folded, 0, label.start)
+    return bool(before and _AFTER_LABEL.fullmatch(folded, label.end))
 
 
 def _kinds(labels: list[Label]) -> frozenset[str]:

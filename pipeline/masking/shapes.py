@@ -19,6 +19,8 @@ _RESIDENT_ID = re.compile(
     r"(?:1[1-5]|2[1-3]|3[1-7]|4[1-6]|5[0-4]|6[1-5]|[78]\d)\d{4}(?:19|20)\d{9}"
 )
 _SSN = re.compile(r"\d{3}([- ])\d{2}\1\d{4}")
+# Britain's National Insurance number. Without its spaces it could be any reference.
+SPACED_NINO = re.compile(r"\b[a-ceghj-pr-tw-z]{2}(?: [0-9]{2}){3} [a-d](?![a-z0-9])")
 
 _KEY = re.compile(
     r"""(?<![a-z0-9])(?:[spr]k[-_](?:live|test|ant|proj)[-_][\w-]{8,}|sk-[\w-]{20,}|gh[pousr]_[a-z0-9]{20,}
@@ -29,6 +31,11 @@ _KEY = re.compile(
     |sg\.[\w-]{16,}\.[\w-]{16,}|eyj[\w-]{8,}(?:\.[\w-]+){0,4}
     |hooks\.slack\.com/services/[\w/]{20,})""",
     re.VERBOSE | re.ASCII,
+)
+# AWS, Alibaba Cloud and Tencent Cloud pair an id with a secret that has only its length to show.
+_KEY_IDS = "akia", "asia", "ltai", "akid"
+_PAIRED_SECRET = re.compile(
+    r"(?<![a-z0-9+])(?![0-9a-f-]{30})(?:[a-z0-9/+]{40}|[a-z0-9]{32}|[a-z0-9]{30})(?![a-z0-9/+])"
 )
 _PEM = re.compile(
     r"-----begin [a-z ]{0,20}private key(?: block)?-----"
@@ -82,10 +89,14 @@ def is_resident_id(first_17: str) -> bool:
 
 
 def keys_in(folded: str) -> Iterator[Found]:
+    has_key_id = False
     for match in _KEY.finditer(folded):
         key = match[0].rstrip(".")
+        has_key_id |= key.startswith(_KEY_IDS)
         if key.count(".") >= 2 or not key.startswith("eyj"):
             yield Found(API_KEY, key)
+    if has_key_id:
+        yield from (Found(API_KEY, secret) for secret in _PAIRED_SECRET.findall(folded))
     for match in _PEM.finditer(folded):
         yield Found(PRIVATE_KEY, match[0])
         # The same key may come again with other line ends.

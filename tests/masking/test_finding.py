@@ -81,6 +81,31 @@ PAN card number '«ABCDE1234F»[national ID]'
 My national insurance number is «QQ 12 34 56 C»[national ID].
 Authorization: Bearer «9f8a7b6c5d4e3f2a1b0c»[API key]
 my api key is «a1b2c3d4e5f6g7h8»[API key].
+«otter57»[password] is my password
+«Tulip#41»[password] was my old password
+«tangerine»[password] is my password
+"«tangerine»[password]" is the password
+I typed «otter57»[password] for the password
+«G-583920»[one-time code] is your Google verification code
+«JG103759A»[national ID] is my NI number
+«Qq583920»[password]就是我的登录密码
+«583920»[one-time code] 这是我收到的验证码
+【某行】«583920»[one-time code]（动态验证码），请勿泄露
+我用«otter57»[password]这个密码登不上
+验证码收到了，是«583920»[one-time code]
+We changed the admin password to «tangerine»[password] last week
+my pasword is «otter57»[password] or maybe «otter58»[password]
+My password is «0tt@r»[password] «r1ver»[password]
+<password>«tangerine»[password]</password>
+cvc2 «318»[CVV]
+my authenticator shows «583 920»[one-time code]
+the text says «583920»[one-time code]
+短信上写的是«583920»[one-time code]
+You texted me «583920»[one-time code] but the code fails
+My recovery codes are «8f3k-22ma»[one-time code] and «4h7c-05pe»[one-time code]
+my NI number is «AB 12 34 56 C»[national ID]
+It is «JG 10 37 59 A»[national ID], I think
+my SIN is «046 454 286»[national ID]
 """.strip().splitlines()
 
 
@@ -118,6 +143,17 @@ def test_a_secret_gets_its_mask_once(marked):
         "Reset your password at https://example.com/reset2",
         "I entered my PIN 3 times in 2024.",
         "We sent a 6-digit code, valid for 300 seconds.",
+        "I reset my password to regain access",
+        "I changed my password to continue",
+        "My password is useless now",
+        "Problem is my password",
+        "QX-70418 is my password reset ticket",
+        "13812345678是收验证码的手机",
+        "13812345678这个密码忘了",
+        "583920是订单号不是验证码",
+        "booking ref AB 12 34 56 C",
+        "the text says 1299 was charged",
+        '{"nextPageToken": "a1b2c3d4e5f6", "giftCardNumber": "6011000990139424"}',
         "密码忘了，手机号是13812345678",
         "验证码已发送到13812345678",
         '{"max_tokens": 40960000, "next_page_token": "a1b2c3d4e5f6", "ratio": 0.4012888888881881}',
@@ -143,6 +179,16 @@ def test_what_is_no_secret_stays(text):
         (["What's your PIN?", "One second.", "Take your time."], "«9034»[PIN]"),
         (["What's your PIN?", "9043", "That is incorrect. Try again."], "«9034»[PIN]"),
         (["My card number is 4012 8888", "Go on."], "«8888 1881»[card]"),
+        (["Your password, please"], "it's «tangerine»[password]"),
+        (["What should the new password be?"], "make it «tangerine»[password] please"),
+        (["新密码想设成什么？"], "就用«tangerine»[password]吧"),
+        (["Enter the digits from the SMS."], "«583920»[one-time code]"),
+        (["请报一下短信里的六位数字"], "«583920»[one-time code]"),
+        (["And the last 4 of your SSN?"], "«1874»[national ID]"),
+        (["What's the number on the front?"], "«4012 8888 8888 1882»[card ending 1882]"),
+        (["How much will you pay, and what is the CVV?"], "«318»[CVV]"),
+        (["Never share your PIN. How much was the charge?"], "1299"),
+        (["Which device do you enter the password on?"], "Pixel9"),
         (["What's your password?"], "I forgot"),
         (["What's your password?"], "My order is QX-70418"),
         (["Which card would you like to use?"], "1881"),
@@ -156,6 +202,35 @@ def test_what_is_no_secret_stays(text):
 def test_an_answer_is_read_with_its_question(before, marked):
     raw, expected = both_forms(marked)
     assert mask(raw, *before) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("otter57", "That's my password.", "[password]"),
+        ("583920", "这是验证码", "[one-time code]"),
+        ("QX-70418", "That's my order, I forgot the password", "QX-70418"),
+    ],
+)
+def test_a_turn_can_name_the_one_before_it(first, second, expected):
+    found = DETECTOR.find(second, lambda: expected_after([("user", first)]))
+    assert NO_SECRETS.plus(found).mask(first) == expected
+
+
+def test_a_cloud_secret_is_known_by_the_key_id_beside_it():
+    key_id, secret, commit = "AKIA" + "Q7ZX4M2P" * 2, "wJ4l/XUtnF" * 4, "3f786850e3" * 4
+    assert mask(f"{key_id} {secret} at {commit}") == f"[API key] [API key] at {commit}"
+    assert mask(secret) == secret
+    found = DETECTOR.find(secret, lambda: expected_after([("user", key_id)]))
+    assert NO_SECRETS.plus(found).mask(secret) == "[API key]"
+
+
+def test_a_key_of_several_words_or_of_a_list_is_a_label():
+    given = {"SecretAccessKey": "a1b2c3d4e5f6", "backup_codes": ["58392011", "77120488"]}
+    assert json.loads(mask(json.dumps(given))) == {
+        "SecretAccessKey": "[API key]",
+        "backup_codes": ["[one-time code]"] * 2,
+    }
 
 
 def test_json_stays_json():
