@@ -74,7 +74,7 @@ def find(text: str, folded: str, expected: Callable[[], Expected] | None) -> lis
     awaited = NOTHING
     if expected and len(text) <= _LONGEST_ANSWER and (hints.number or _may_be_password(folded)):
         awaited = expected()
-    if awaited.said_before:
+    if awaited.said_before and " " not in folded:
         found += shapes.keys_in(f"{fold(awaited.said_before)} {folded}")
     if expected and hints.label and (pointer := _POINTS_BACK.match(folded)):
         said = expected().said_before.rstrip(" .。")

@@ -45,7 +45,8 @@ _CARD_WORDS = _with_compounds(_OF_CARDS)
 _PASSWORD_WORDS = _with_compounds(_OF_WORDS) | {b"privatekey"}
 _LABEL_WORDS = _CARD_WORDS | _PASSWORD_WORDS | _with_compounds(_OF_CODES)
 _NUMBER_WORDS = frozenset(NUMBER_WORD.encode().split(b"|"))
-_KNOWN_WORDS = _LABEL_WORDS | _NUMBER_WORDS | _IN_PHRASES
+_NAMING_WORDS = _LABEL_WORDS | _IN_PHRASES
+_KNOWN_WORDS = _NAMING_WORDS | _NUMBER_WORDS
 
 _ONLY_LETTERS = bytes(byte if chr(byte) in ascii_lowercase else 32 for byte in range(256))
 _KEY_CHARACTERS = ascii_lowercase + digits + "-_."
@@ -71,6 +72,21 @@ class Hints(Struct):
     long_number: bool
 
 
+def may_name_a_secret(text: str, folded: str) -> bool:
+    """Quicker than `hints_of`, for a question, whose numbers do not matter."""
+    words = folded.encode(errors="replace").translate(_ONLY_LETTERS).split()
+    may_have_label = (
+        not _NAMING_WORDS.isdisjoint(words)
+        or (not folded.isascii() and _CHINESE.search(folded))
+        or _has_camel_case_key(text)
+    )
+    return bool(may_have_label) and hints_of(text, folded).label
+
+
+def _has_camel_case_key(text: str) -> bool:
+    return ('":' in text or "=" in text or ": “" in text) and bool(_CAMEL_CASE.search(text))
+
+
 def hints_of(text: str, folded: str) -> Hints:
     encoded = folded.encode(errors="replace")
     is_ascii = len(encoded) == len(folded)
@@ -84,10 +100,7 @@ def hints_of(text: str, folded: str) -> Hints:
     runs = encoded.translate(_RUNS)
     key = _SHORTEST_KEY in runs or "://" in folded or "-----" in folded
     long_number = long_number or (typed > 5 and _SPACED_NINO in runs)
-    label = value = bool(
-        (not is_ascii and _CHINESE.search(folded))
-        or (('":' in text or "=" in text or ": “" in text) and _CAMEL_CASE.search(text))
-    )
+    label = value = bool(not is_ascii and _CHINESE.search(folded)) or _has_camel_case_key(text)
     if words and not label:
         named = words & _LABEL_WORDS
         has_phrase = not _IN_PHRASES.isdisjoint(words) and any(map(folded.__contains__, _PHRASES))

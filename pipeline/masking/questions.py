@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
-from pipeline.masking.hints import hints_of
+from pipeline.masking.hints import may_name_a_secret
 from pipeline.masking.labels import PUBLIC, SOME_CODE, Label, labels_in
 from pipeline.masking.masks import CARD, CODE, NUMBER, fold
 from pipeline.masking.numbers import numbers_in
@@ -54,39 +54,32 @@ UNKNOWN = Expected(frozenset([NUMBER]))
 
 def expected_after(newest_first: Iterable[tuple[str, str]]) -> Expected:
     """From the roles and texts of earlier turns. It sees past "go on" and a number's first part."""
-    turns = islice(newest_first, LOOK_BACK)
-    if (newest := next(turns, None)) is None:
-        return NOTHING
-    expected = _expected_after(chain([newest], turns))
-    role, text = newest
-    is_short_turn = role == "user" and len(text) <= _ASIDE
-    return expected._replace(said_before=text) if is_short_turn else expected
-
-
-def _expected_after(newest_first: Iterable[tuple[str, str]]) -> Expected:
     digits: tuple[str, ...] = ()
-    for role, whole in newest_first:
+    said = ""
+    for age, (role, whole) in enumerate(islice(newest_first, LOOK_BACK)):
         if role not in ("user", "assistant"):
             continue
         text = whole[-_READ:]
         folded = fold(text)
         if role == "assistant":
-            if hints_of(text, folded).label and (expected := asked_for(text, folded)).kinds:
-                return expected._replace(digits_before=digits)
+            if may_name_a_secret(text, folded) and (expected := asked_for(text, folded)).kinds:
+                return expected._replace(digits_before=digits, said_before=said)
             is_aside = len(text) <= _ASIDE and (
                 _GO_ON.search(folded) or (len(text) < 16 and not _OTHER_QUESTION.search(folded))
             )
             if not is_aside or labels_in(text, folded):
                 break
             continue
+        if age == 0 and len(text) <= _ASIDE:
+            said = text
         last = [*numbers_in(folded)][-1:]
         if last and len(folded) - last[0][-1].end <= 2:
             digits = ("".join(group.digits for group in last[0]), *digits)
         if kinds := _left_open(text, folded, last[0][0].start if last else len(folded)):
-            return Expected(kinds - {PUBLIC}, False, () if PUBLIC in kinds else digits)
+            return Expected(kinds - {PUBLIC}, False, () if PUBLIC in kinds else digits, said)
         if len(text) > _ASIDE:
             break
-    return Expected(digits_before=digits)
+    return Expected(digits_before=digits, said_before=said) if digits or said else NOTHING
 
 
 def asked_for(text: str, folded: str) -> Expected:
