@@ -22,6 +22,7 @@ _NO_REQUEST = re.compile(r"(?:never|not|n't|do you|did you) \Z|(?:请勿|不要|
 _BEFORE_LABEL = re.compile(r"(?:(?:and|now|ok|okay|thanks)\W+)?(?:(?:your|the) )?(?:new )?|您的")
 _AFTER_LABEL = re.compile(r",? please\W*|呢?[?？:]\s*")
 _IS_WHAT = re.compile(r"[想要]?(?:是|[设改换]置?[成为])(?:什么|多少|啥)")
+_ALSO_ASKED = re.compile(rf",? (?:please|and)|呢?[?？]|{_IS_WHAT.pattern}")
 _ASKS_FOR_ANOTHER = re.compile(
     r"how (?:much|many(?! digits| numbers))"
     r"|(?:which|what) (?:device|browser|model|version|amount|date|year)"
@@ -90,10 +91,7 @@ def asked_for(text: str, folded: str) -> Expected:
         if label.kind != CARD or _WHOLE_CARD.search(folded, label.start, label.end + 8)
     ]
     requests = [match.start() for match in _REQUEST.finditer(folded)]
-    if (another := _ASKS_FOR_ANOTHER.search(folded)) and all(
-        start == another.start() or _NO_REQUEST.search(folded, max(start - 8, 0), start)
-        for start in requests
-    ):
+    if _asks_only_for_another(folded, labels, requests):
         return NOTHING
     if len(labels) == 1 and _is_asked_without_verb(folded, labels[0]):
         return Expected(_kinds(labels), asked=True)
@@ -105,6 +103,18 @@ def asked_for(text: str, folded: str) -> Expected:
     ends_on_another = labels and labels[-1].kind == PUBLIC
     is_about_another = ends_on_another and not requests and _OTHER_QUESTION.search(folded)
     return NOTHING if is_about_another else Expected(_kinds(labels))
+
+
+def _asks_only_for_another(folded: str, labels: list[Label], requests: list[int]) -> bool:
+    """As in "Never share your PIN. How much was the charge?"."""
+    if not (another := _ASKS_FOR_ANOTHER.search(folded)):
+        return False
+    if any(_ALSO_ASKED.match(folded, each.end) for each in labels if each.end <= another.start()):
+        return False
+    return all(
+        start == another.start() or _NO_REQUEST.search(folded, max(start - 8, 0), start)
+        for start in requests
+    )
 
 
 def _is_asked_without_verb(folded: str, label: Label) -> bool:

@@ -189,6 +189,7 @@ def test_what_is_no_secret_stays(text):
         (["How much will you pay, and what is the CVV?"], "«318»[CVV]"),
         (["Never share your PIN. How much was the charge?"], "1299"),
         (["Which device do you enter the password on?"], "Pixel9"),
+        (["Your PIN please, and how many cards do you have?"], "«9034»[PIN]"),
         (["What's your password?"], "I forgot"),
         (["What's your password?"], "My order is QX-70418"),
         (["Which card would you like to use?"], "1881"),
