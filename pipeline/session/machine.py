@@ -147,7 +147,7 @@ def erase_for(session: Session, owner: str, until: float) -> None:
 def forget(session: Session, source: str) -> None:
     """Drop what another session, now erased, gave to this one's memory."""
     if session.memory.pop(source, None):
-        session.notes = None
+        session.notes, session.sent = None, ()
         session.changes.cells.update(("head", f"memory:{source}"))
         session.changes.needs_context = True
 

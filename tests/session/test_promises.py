@@ -211,7 +211,8 @@ class Promises(RuleBasedStateMachine):
     @invariant()
     def the_context_is_sendable_and_shows_no_fault(self):
         context, session = self.shaken.context, self.shaken.session
-        assert context == self.steady.context
+        # A repeated result may cost a version, and nothing else.
+        assert vars(context) | {"version": 0} == vars(self.steady.context) | {"version": 0}
         assert self.shaken.jobs == self.steady.jobs
         text = json.dumps(context.request) + context.summary
         assert not self.withdrawn & set(MARK.findall(text))
