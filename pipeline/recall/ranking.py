@@ -118,7 +118,10 @@ def find_clues(index: Index, asked: Question, signals: RecallSignals) -> Clues |
     named = [name for name in index.speaker_numbers if name and name in text]
     matches = index.postings.match(_subject(question, named))
     near_day, in_month = _named_days(index, question)
-    if not _is_answerable(question, matches, signals) and near_day is None and resumed is None:
+    if _is_answerable(question, matches, signals) or near_day is not None:
+        # The return itself asks for its topic. A later question that says what it wants does not.
+        resumed = question.resumes
+    elif resumed is None:
         return None
     speaker = index.speaker_numbers[named[0]] if len(named) == 1 else None
     asks_when = _ASKS_WHEN.search(text) is not None

@@ -55,6 +55,18 @@ def test_the_old_topic_leaves_but_for_its_last_exchange_and_comes_back(rounds, c
     assert {"u0", "a0", "a1", "a3"} <= set(context.recalled)
 
 
+def test_after_a_return_only_a_vague_follow_up_recalls_the_whole_topic():
+    chat = talked(DELIVERY)
+    chat.user("I need an invoice for last month.")
+    chat.bot("Done.")
+    chat.user("Back to my delivery: any news?")
+    chat.bot("Not yet.")
+    assert "u0" in chat.user("Hmm, and now?").recalled
+    chat.bot("Still none.")
+    recalled = chat.user("And the signature?").recalled
+    assert "a3" in recalled and "u0" not in recalled
+
+
 @pytest.mark.parametrize(("rounds", "strategy"), [(DELIVERY[:2], "hybrid"), (DELIVERY, "summary")])
 def test_a_change_is_only_counted_in_a_short_talk_or_where_nothing_is_recalled(rounds, strategy):
     context = talked(rounds, strategy=strategy).user("I need an invoice for last month.")
