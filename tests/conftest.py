@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from devtools.anthropic_server import AnthropicServer
 from pipeline.cli import main
+from pipeline.local.servers import Redis
 from pipeline.local.stack import local_stack
 from pipeline.models.embedder import embedder_for
 from pipeline.models.tokenizer import token_counter
@@ -48,6 +49,14 @@ def stack(tmp_path_factory):
     settings = Settings(data_dir=data_dir, kafka_port=free_port(), redis_port=free_port())
     with local_stack(settings) as running:
         yield running
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    server = Redis(tmp_path / "redis", free_port())
+    server.start()
+    yield server
+    server.stop()
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ from pipeline.errors import SetupError, StoreError
 from pipeline.kafka.topics import home_partition
 from pipeline.local import tools
 from pipeline.local.process import Child
-from pipeline.local.servers import Redis
 from pipeline.stores.clickhouse.connection import connect, migrate
 from pipeline.stores.redis.keys import Keys
 from tests.support.clickhouse_server import PASSWORD, ChdbOverHttp
@@ -21,14 +20,6 @@ from tests.support.rig import text_of, turn
 from tests.support.servers import eventually, free_port
 
 REDIS_PASSWORD = "hunter2-redis"
-
-
-@pytest.fixture
-def own_redis(tmp_path):
-    server = Redis(tmp_path / "redis", free_port())
-    server.start()
-    yield server
-    server.stop()
 
 
 @pytest.fixture

@@ -6,20 +6,11 @@ import pytest
 import redis
 
 from pipeline.errors import SetupError
-from pipeline.local.servers import Redis
 from pipeline.local.supervisor import Supervisor
 from pipeline.local.worker_group import Worker, WorkerGroup
-from tests.support.servers import eventually_sync, free_port
+from tests.support.servers import eventually_sync
 
 IDLE = ["sleep", "120"]
-
-
-@pytest.fixture
-def server(tmp_path):
-    server = Redis(tmp_path / "redis", free_port())
-    server.start()
-    yield server
-    server.stop()
 
 
 def test_only_the_child_that_died_is_restarted():
@@ -57,22 +48,22 @@ def test_children_get_to_finish(tmp_path):
     assert (tmp_path / "done").exists()
 
 
-def test_a_server_that_comes_back_is_never_given_up_on(server):
+def test_a_server_that_comes_back_is_never_given_up_on(own_redis):
     def starts():
-        return server.log.read_text().count("Ready to accept connections")
+        return own_redis.log.read_text().count("Ready to accept connections")
 
-    with Supervisor([server]) as supervisor, redis.Redis("127.0.0.1", server.port) as client:
+    with Supervisor([own_redis]) as supervisor, redis.Redis("127.0.0.1", own_redis.port) as client:
         client.set("key", "kept")
         for count in range(2, 6):
-            os.kill(server.pid, signal.SIGKILL)
+            os.kill(own_redis.pid, signal.SIGKILL)
             eventually_sync(lambda count=count: supervisor.check() or starts() == count)
         assert client.get("key") == b"kept"
 
 
-def test_a_server_that_cannot_come_back_is_given_up_on(server, caplog):
-    (server.directory / "appendonlydir/appendonly.aof.manifest").write_text("not a manifest")
-    os.kill(server.pid, signal.SIGKILL)
+def test_a_server_that_cannot_come_back_is_given_up_on(own_redis, caplog):
+    (own_redis.directory / "appendonlydir/appendonly.aof.manifest").write_text("not a manifest")
+    os.kill(own_redis.pid, signal.SIGKILL)
     refused = pytest.raises(SetupError, match=r"3 tries: it ended with status 1; see .*redis\.log")
-    with refused, Supervisor([server]) as supervisor:
+    with refused, Supervisor([own_redis]) as supervisor:
         eventually_sync(supervisor.check)
     assert len(caplog.records) == 3
